@@ -12,7 +12,6 @@
 #include <tuple>
 
 #include "affinity/cpu_list.h"
-#include "runtime/base/text.h"
 
 namespace cqrt::affinity {
 namespace {
@@ -177,7 +176,7 @@ Topology to_topology(hwloc_topology* machine) {
 
 Topology describe_machine(const std::string& description) {
   const auto refuse = [&](std::string_view why) {
-    return std::invalid_argument(fmt::format("topology {} {}", detail::quote(description), why));
+    return std::invalid_argument(fmt::format("topology '{}' {}", description, why));
   };
   const HwlocHandle machine = new_handle();
   hwloc_topology_set_flags(machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);

@@ -20,6 +20,7 @@ HwlocHandle discover_this_machine();
 Topology to_topology(hwloc_topology* machine);
 
 /// Another machine, from the path of an lstopo XML file or an hwloc synthetic description.
+/// An error quotes `description` as it is, so make its text printable before you show it.
 Topology describe_machine(const std::string& description);
 
 }  // namespace cqrt::affinity

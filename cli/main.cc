@@ -4,13 +4,13 @@
 #include <iostream>
 #include <sstream>
 
-#include "cli/add_options.h"
+#include "benchmarks/command_line/add_options.h"
 #include "cli/bench_command.h"
 #include "cli/command.h"
 #include "cli/doctor_command.h"
 #include "cli/plan_command.h"
-#include "cli/soak_command.h"
-#include "cli/top_command.h"
+#include "cli/soak/command.h"
+#include "cli/top/command.h"
 #include "runtime/base/text.h"
 
 namespace cqrt::cli {

@@ -125,33 +125,34 @@ Queue& Queue::operator=(Queue&& other) noexcept {
 Queue::~Queue() { end(owned_); }
 
 QueueRef Batch::queue() const noexcept {
-  return detail::Access::make<QueueRef>(detail::Burst::of(entries_).queue->shared_from_this());
+  return detail::Access::make<QueueRef>(
+      detail::BatchBuffer::of(entries_).queue->shared_from_this());
 }
 
 Lease Batch::keep() const noexcept {
   Lease lease;
   lease.entries_ = {entries_, size_};
-  lease.burst_ = &detail::Burst::of(entries_);
-  lease.queue_ = lease.burst_->queue->shared_from_this();
-  lease.burst_->queue->keep(*lease.burst_);
+  lease.buffer_ = &detail::BatchBuffer::of(entries_);
+  lease.queue_ = lease.buffer_->queue->shared_from_this();
+  lease.buffer_->queue->keep(*lease.buffer_);
   return lease;
 }
 
 Lease::Lease(Lease&& other) noexcept
     : entries_(std::exchange(other.entries_, {})),
-      burst_(std::exchange(other.burst_, nullptr)),
+      buffer_(std::exchange(other.buffer_, nullptr)),
       queue_(std::move(other.queue_)) {}
 
 Lease& Lease::operator=(Lease&& other) noexcept {
   Lease taken(std::move(other));
   std::swap(entries_, taken.entries_);
-  std::swap(burst_, taken.burst_);
+  std::swap(buffer_, taken.buffer_);
   std::swap(queue_, taken.queue_);
   return *this;
 }
 
 Lease::~Lease() {
-  if (burst_ != nullptr) burst_->queue->disown(*burst_);
+  if (buffer_ != nullptr) buffer_->queue->disown(*buffer_);
 }
 
 }  // namespace cqrt

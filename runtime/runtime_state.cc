@@ -107,9 +107,7 @@ void RuntimeState::start() {
   housekeeper_.start([this] { placement_.unpin_this_thread(); });
   if (!config_.stats_socket.empty()) {
     stats_server_ = std::make_unique<StatsServer>(
-        config_.stats_socket, *housekeeper_.services(),
-        StatsServer::Source{.read = [this](bool with_queues) { return stats(with_queues); },
-                            .idle = [this] { return housekeeper_.watchdog().runtime_idle(); }},
+        config_.stats_socket, *housekeeper_.services(), [this] { return stats(); },
         [this] { placement_.unpin_this_thread(); });
   }
   for (const auto& entry : pools_) {
@@ -257,17 +255,15 @@ std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<Dev
   core.home()->queues.fetch_add(1, std::memory_order_relaxed);
   device->events()->add_queue(cq, queue);
   core.attach(queue);
-  housekeeper_.services()->idle_mark.wipe();  // A host may not wake its core for a long time.
   return queue;
 }
 
-Stats RuntimeState::stats(bool with_queues) {
+Stats RuntimeState::stats() {
   Stats stats;
   for (const auto& core : cores_) {
     CoreStats& added = stats.cores.emplace_back(core->stats());
     added.stuck = housekeeper_.watchdog().stuck_on(added.index);
   }
-  if (!with_queues) return stats;
   for (const auto& queue : housekeeper_.registry().all()) {
     if (queue->lifecycle.step() != CloseStep::done) stats.queues.push_back(queue->stats());
   }

@@ -34,7 +34,7 @@ class RuntimeState {
   [[nodiscard]] const Services& services() const { return *housekeeper_.services(); }
   [[nodiscard]] const std::vector<Core>& cores() const { return handles_; }
   [[nodiscard]] const Config& config() const { return config_; }
-  [[nodiscard]] Stats stats(bool with_queues = true);
+  [[nodiscard]] Stats stats();
 
   /// `context` owns nothing if it is borrowed.
   std::shared_ptr<DeviceState> add_device(const std::shared_ptr<ibv_context>& context,

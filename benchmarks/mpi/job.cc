@@ -153,7 +153,7 @@ int run(World& world, const Job& job) {
   const bool faulty = std::any_of(all.begin(), all.end(), [](const Record& record) {
     return record.lost + record.duplicated + record.failed > 0;
   });
-  return faulty ? cli::exit_failed : cli::exit_done;
+  return faulty ? command_line::exit_failed : command_line::exit_done;
 }
 
 }  // namespace cqrt::bench::mpi

@@ -1,8 +1,8 @@
 #include <iostream>
 
+#include "benchmarks/command_line/add_options.h"
 #include "benchmarks/mpi/job.h"
 #include "benchmarks/remote/hosts.h"
-#include "cli/add_options.h"
 #include "runtime/base/text.h"
 
 namespace cqrt::bench::mpi {
@@ -17,7 +17,7 @@ struct Arguments {
 
 void add_flags(CLI::App& app, Arguments& arguments) {
   Options& common = arguments.common;
-  const std::vector<cli::Option> flags{
+  const std::vector<command_line::Option> flags{
       {"test", "NAME", "Any of " + remote::list_tests(), &common.scenarios},
       {"-d,--device", "NAME", "Else the config's, or the first with an IP address", &common.device},
       {"--config", "FILE", "A YAML config, for the settings of the cores", &common.config_file},
@@ -27,8 +27,8 @@ void add_flags(CLI::App& app, Arguments& arguments) {
       {"--each-pair", "", "Also print a row for each pair of ranks", &arguments.each_pair},
       {"--json", "", "Print one JSON object", &common.json},
   };
-  cli::add_options(app, flags);
-  cli::add_options(app, flags_of(arguments.test));
+  command_line::add_options(app, flags);
+  command_line::add_options(app, flags_of(arguments.test));
 }
 
 /// Empty after --help.
@@ -54,8 +54,9 @@ std::optional<Job> read_job(const World& world, int argc, char** argv) {
   job.site.config.stats_socket.clear();  // The ranks of one host cannot share it.
   if (job.device.empty()) job.device = job.site.config.device;
   if (world.size() % 2 != 0) {
-    throw cli::UsageError("ranks work in pairs, and the job has " + std::to_string(world.size()) +
-                          "; start an even number with mpirun or srun");
+    throw command_line::UsageError("ranks work in pairs, and the job has " +
+                                   std::to_string(world.size()) +
+                                   "; start an even number with mpirun or srun");
   }
   return job;
 }
@@ -77,13 +78,13 @@ int run_rank(World& world, int argc, char** argv) {
     // Most often every rank has the same complaint, so only the first makes it.
     const std::vector<int> faults = world.share<int>({fault ? 1 : 0});
     const auto first = std::find(faults.begin(), faults.end(), 1);
-    if (first == faults.end()) return job ? run(world, *job) : cli::exit_done;
+    if (first == faults.end()) return job ? run(world, *job) : command_line::exit_done;
     if (first - faults.begin() == world.rank()) std::rethrow_exception(fault);
   } catch (const std::exception& error) {
     complain(world, error);
-    if (!fault) World::abort(cli::exit_failed);
+    if (!fault) World::abort(command_line::exit_failed);
   }
-  return cli::exit_bad_usage;
+  return command_line::exit_bad_usage;
 }
 
 }  // namespace

@@ -52,7 +52,9 @@ class Session {
   }
 
   [[nodiscard]] bool empty() const { return findings_.empty(); }
-  [[nodiscard]] int status() const { return faulty_ ? cli::exit_failed : cli::exit_done; }
+  [[nodiscard]] int status() const {
+    return faulty_ ? command_line::exit_failed : command_line::exit_done;
+  }
 
  private:
   void print_findings() const {

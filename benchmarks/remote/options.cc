@@ -89,7 +89,7 @@ Spec fill_in(Spec spec, const TestOptions& test, std::optional<double> seconds) 
 
 }  // namespace
 
-std::vector<cli::Option> flags_of(TestOptions& options) {
+std::vector<command_line::Option> flags_of(TestOptions& options) {
   return {
       {"-s,--size", "BYTES,...", "Message sizes, such as 8,4K,1M (65536; 2 for latency)",
        &options.sizes},
@@ -114,8 +114,8 @@ std::vector<cli::Option> flags_of(TestOptions& options) {
   };
 }
 
-std::vector<cli::Option> flags_of(HostOptions& options) {
-  std::vector<cli::Option> flags{
+std::vector<command_line::Option> flags_of(HostOptions& options) {
+  std::vector<command_line::Option> flags{
       {"--listen", "", "Two hosts: wait for a client. The flags from here on are for two hosts",
        &options.listen},
       {"--connect", "HOST", "Run against a listener any of " + list_tests(), &options.connect},
@@ -130,7 +130,7 @@ std::vector<cli::Option> flags_of(HostOptions& options) {
       {"--max-seconds", "S", "Listener: refuse or end a longer measurement (3600)",
        &options.limits.seconds},
   };
-  for (cli::Option& flag : flags_of(options.test)) flags.push_back(std::move(flag));
+  for (command_line::Option& flag : flags_of(options.test)) flags.push_back(std::move(flag));
   return flags;
 }
 

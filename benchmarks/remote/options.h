@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
+#include "benchmarks/command_line/option.h"
 #include "benchmarks/options.h"
 #include "benchmarks/remote/spec.h"
-#include "cli/command.h"
 
 namespace cqrt::bench::remote {
 
@@ -57,8 +57,8 @@ struct HostOptions {
 };
 
 /// The flags point into the options.
-std::vector<cli::Option> flags_of(TestOptions& options);
-std::vector<cli::Option> flags_of(HostOptions& options);
+std::vector<command_line::Option> flags_of(TestOptions& options);
+std::vector<command_line::Option> flags_of(HostOptions& options);
 
 std::string list_tests();
 

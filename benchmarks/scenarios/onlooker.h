@@ -1,9 +1,8 @@
 #pragma once
 
-#include <optional>
+#include <string>
 
 #include "benchmarks/scenarios/scenario.h"
-#include "top/client.h"
 
 namespace cqrt::bench {
 
@@ -20,7 +19,7 @@ class Onlooker {
 
  private:
   Duration patience_;
-  std::optional<top::Client> client_;
+  std::string socket_;  // Empty if it reads none.
   Time next_read_ = Clock::now();
   unsigned snapshots_ = 0;
 };

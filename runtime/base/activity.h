@@ -6,23 +6,20 @@
 #include <utility>
 
 #include "runtime/base/counter.h"
-#include "runtime/base/idle_mark.h"
 #include "runtime/base/lists.h"
 
 namespace cqrt::detail {
 
 /// Starts the watchdog, which runs only while there is something to watch, so that an idle runtime
-/// stays asleep. What starts it also ends the runtime's idleness, and so wipes the idle mark.
+/// stays asleep.
 ///
 /// Thread: any. All is seq_cst: a thread shows its activity and then reads `running_`, while the
 /// watchdog clears `running_` and then looks for activity, so one of them sees the other.
 class WatchdogSwitch {
  public:
-  WatchdogSwitch(std::function<void()> start, IdleMark& idle_mark)
-      : start_(std::move(start)), idle_mark_(idle_mark) {}
+  explicit WatchdogSwitch(std::function<void()> start) : start_(std::move(start)) {}
 
   void turn_on() {
-    idle_mark_.wipe();
     if (!running_.load() && !running_.exchange(true)) start_();
   }
   void turn_off() { running_.store(false); }
@@ -36,7 +33,6 @@ class WatchdogSwitch {
 
  private:
   std::function<void()> start_;
-  IdleMark& idle_mark_;
   std::atomic<bool> running_ = false;
   std::atomic<std::int64_t> closes_ = 0;
 };

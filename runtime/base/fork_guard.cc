@@ -8,20 +8,20 @@
 
 namespace cqrt::detail {
 
-ForkGuard::ForkGuard() : parent_(getpid()) {
-  void* const page = mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  if (page == MAP_FAILED) return;
-  if (madvise(page, 1, MADV_WIPEONFORK) != 0) {
-    munmap(page, 1);
-    return;
+ForkGuard::ForkGuard()
+    : flag_(static_cast<char*>(
+          mmap(nullptr, 1, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0))) {
+  if (flag_ == MAP_FAILED) throw call_failed("runtime", "mmap", ENOMEM);
+  if (madvise(flag_, 1, MADV_WIPEONFORK) != 0) {
+    const int error = errno;
+    munmap(flag_, 1);
+    throw call_failed("runtime", "madvise(MADV_WIPEONFORK)", error,
+                      "cqrt needs Linux 4.18 or later");
   }
-  flag_ = static_cast<char*>(page);
   *flag_ = 1;
 }
 
-ForkGuard::~ForkGuard() {
-  if (flag_ != nullptr) munmap(flag_, 1);
-}
+ForkGuard::~ForkGuard() { munmap(flag_, 1); }
 
 void ForkGuard::refuse_in_child(const std::string& call) const {
   if (!in_child()) return;

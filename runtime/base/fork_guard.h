@@ -1,8 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-#include <unistd.h>
-
 #include <string>
 
 namespace cqrt::detail {
@@ -13,21 +10,19 @@ namespace cqrt::detail {
 /// pthread_atfork would be global state. This reads a page that the kernel wipes in a child.
 class ForkGuard {
  public:
+  /// Throws Error.
   ForkGuard();
   ForkGuard(const ForkGuard&) = delete;
   ForkGuard& operator=(const ForkGuard&) = delete;
   ~ForkGuard();
 
-  [[nodiscard]] bool in_child() const {
-    return flag_ != nullptr ? *flag_ == 0 : getpid() != parent_;
-  }
+  [[nodiscard]] bool in_child() const { return *flag_ == 0; }
 
   /// Throws Error in a child.
   void refuse_in_child(const std::string& call) const;
 
  private:
-  char* flag_ = nullptr;  // Null where the kernel cannot wipe pages (before Linux 4.14).
-  pid_t parent_;
+  char* const flag_;
 };
 
 }  // namespace cqrt::detail

@@ -13,15 +13,11 @@ namespace cqrt::detail {
 /// What every part of one runtime uses. Handles share it, so it may outlive the Runtime; its
 /// address is the runtime's identity in a ThreadRole.
 struct Services {
-  Services(LogLevel level, Log::Callback on_log, std::function<void()> start_watchdog,
-           bool share_idle_mark = false)
-      : log(level, std::move(on_log)),
-        idle_mark(share_idle_mark),
-        watchdog(std::move(start_watchdog), idle_mark) {}
+  Services(LogLevel level, Log::Callback on_log, std::function<void()> start_watchdog)
+      : log(level, std::move(on_log)), watchdog(std::move(start_watchdog)) {}
 
   Log log;
   ForkGuard fork;
-  IdleMark idle_mark;
   WatchdogSwitch watchdog;
 };
 

@@ -32,7 +32,6 @@ void CoreState::set_hooks(CoreHooks hooks) {
 }
 
 void CoreState::start(const std::function<void()>& pin) {
-  home_->activity.wake();  // The runtime is not idle during `on_start`.
   thread_ = start_thread(
       "cqrt-core" + std::to_string(home_->index), role(),
       [this, &pin] {

@@ -12,13 +12,13 @@ constexpr std::uint64_t bursts_per_sample = 64;
 constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
 
 /// The only work that is done for each completion: one instruction each in a full burst.
-inline bool any_failed(const Burst& burst) {
+inline bool any_failed(const BatchBuffer& burst) {
   unsigned statuses = IBV_WC_SUCCESS;
-  if (burst.size() == Burst::capacity) {
+  if (burst.size() == BatchBuffer::capacity) {
     // In four chains, since one would take a cycle for each entry.
-    constexpr unsigned quarter = Burst::capacity / 4;
+    constexpr unsigned quarter = BatchBuffer::capacity / 4;
 #pragma GCC unroll 4
-    for (unsigned first = 0; first < Burst::capacity; first += quarter) {
+    for (unsigned first = 0; first < BatchBuffer::capacity; first += quarter) {
       unsigned chain = IBV_WC_SUCCESS;
 #pragma GCC unroll 16
       for (unsigned index = 0; index < quarter; ++index) {
@@ -47,7 +47,7 @@ inline bool any_failed(const Burst& burst) {
   return queue.discarding() || (queue.wait_list() != nullptr && poll_limit_ != UINT64_MAX);
 }
 
-[[gnu::always_inline]] inline void PolledQueue::dispatch(Burst& burst) {
+[[gnu::always_inline]] inline void PolledQueue::dispatch(BatchBuffer& burst) {
   QueueState& queue = *queue_;
   // seq_cst: pairs with the increment that comes before a marker is posted.
   if (any_failed(burst) || queue.markers_in_flight.load() != 0) [[unlikely]] {
@@ -92,13 +92,13 @@ unsigned PolledQueue::serve(unsigned limit) {
       stall();
       return taken;
     }
-    Burst* const burst = set_.home.store.spare();
+    BatchBuffer* const burst = set_.home.store.spare();
     if (burst == nullptr) [[unlikely]] {
       on_failure("allocating a buffer", ENOMEM, poll_failures_);
       return taken;
     }
 
-    const unsigned wanted = std::min(budget - taken, Burst::capacity);
+    const unsigned wanted = std::min(budget - taken, BatchBuffer::capacity);
     const int result = ibv_poll_cq(cq_, static_cast<int>(wanted), burst->entries.data());
     if (result < 0) [[unlikely]] {
       on_failure("ibv_poll_cq", EIO, poll_failures_);
@@ -132,7 +132,7 @@ unsigned PolledQueue::serve(unsigned limit) {
 }
 
 /// Takes the markers out, and counts the failures.
-void PolledQueue::sift(Burst& burst) {
+void PolledQueue::sift(BatchBuffer& burst) {
   if (queue_->markers_in_flight.load() != 0) {
     ibv_wc* const end = burst.entries.data() + burst.size();
     const ibv_wc* const kept_end = std::remove_if(

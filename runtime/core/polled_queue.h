@@ -53,8 +53,8 @@ class PolledQueue final : private Poller {
   // The data path.
   bool has_room();
   void stall();
-  void dispatch(Burst& burst);
-  void sift(Burst& burst);
+  void dispatch(BatchBuffer& burst);
+  void sift(BatchBuffer& burst);
   void on_empty();
   [[nodiscard]] bool worth_keeping_hot() const;
   void make_hot();

@@ -7,7 +7,7 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
-#include "runtime/device/soft/device.h"
+#include "runtime/soft/device.h"
 
 namespace cqrt::detail {
 namespace {

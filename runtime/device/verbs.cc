@@ -3,10 +3,10 @@
 #include <cerrno>
 #include <cstdlib>
 
-#include "runtime/device/soft/channel.h"
-#include "runtime/device/soft/control.h"
-#include "runtime/device/soft/cq.h"
-#include "runtime/device/soft/device.h"
+#include "runtime/soft/channel.h"
+#include "runtime/soft/control.h"
+#include "runtime/soft/cq.h"
+#include "runtime/soft/device.h"
 
 namespace cqrt::detail {
 namespace {

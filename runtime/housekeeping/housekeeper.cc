@@ -11,8 +11,7 @@ Housekeeper::Housekeeper(const Config& config, Log::Callback on_log)
       services_(std::make_shared<Services>(
           config.log_level, std::move(on_log),
           // No message is delivered after `stop`, so `this` is not used after it.
-          [this, reactor = reactor_] { reactor->mailbox().post([this] { watchdog_.start(); }); },
-          /*share_idle_mark=*/!config.stats_socket.empty())),
+          [this, reactor = reactor_] { reactor->mailbox().post([this] { watchdog_.start(); }); })),
       disposal_(*services_, reactor_, registry_),
       retirements_(*reactor_),
       watchdog_(*services_, reactor_->timers(), registry_, config.stall_limit) {}

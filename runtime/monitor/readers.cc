@@ -6,8 +6,6 @@
 #include <cerrno>
 #include <utility>
 
-#include "runtime/monitor/unix_socket.h"
-
 namespace cqrt::detail {
 
 Readers::Reader::Reader(int fd, Answer whole, Time now)
@@ -19,15 +17,16 @@ Readers::Reader::Reader(int fd, Answer whole, Time now)
 // nothing.
 Readers::Reader::~Reader() { shutdown(socket.get(), SHUT_RDWR); }
 
-bool Readers::Reader::send_some(Time now, int enclosed) {
-  const ssize_t count = send_with_fd(socket, std::string_view(*answer).substr(sent), enclosed);
+bool Readers::Reader::send_some(Time now) {
+  const ssize_t count =
+      send(socket.get(), answer->data() + sent, answer->size() - sent, MSG_NOSIGNAL | MSG_DONTWAIT);
   if (count < 0) return errno == EAGAIN || errno == EINTR;
   sent += static_cast<std::size_t>(count);
   last_read = now;
   return sent < answer->size();
 }
 
-void Readers::add(int fd, const Answer& answer, Time now, int enclosed) {
+void Readers::add(int fd, const Answer& answer, Time now) {
   std::list<Reader> added;
   try {
     added.emplace_back(fd, answer, now);
@@ -35,7 +34,7 @@ void Readers::add(int fd, const Answer& answer, Time now, int enclosed) {
     close(fd);
     throw;
   }
-  if (!added.front().send_some(now, enclosed)) return;
+  if (!added.front().send_some(now)) return;
   while (readers_.size() >= most_readers || old_bytes(answer) > most_old_bytes) {
     readers_.erase(std::ranges::min_element(readers_, {}, &Reader::last_read));
   }

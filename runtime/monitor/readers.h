@@ -28,8 +28,8 @@ class Readers {
   /// `patience` is the time that a reader has for its whole answer.
   explicit Readers(Duration patience) : patience_(patience) {}
 
-  /// Takes the connection, and sends what fits. The fd `enclosed` goes along if it can.
-  void add(int fd, const Answer& answer, Time now, int enclosed = -1);
+  /// Takes the connection, and sends what fits.
+  void add(int fd, const Answer& answer, Time now);
   /// Sends more to those that have room, and drops those that are done, gone or late.
   void serve(Time now);
 
@@ -44,7 +44,7 @@ class Readers {
     ~Reader();
 
     /// Returns whether there is more to send later.
-    bool send_some(Time now, int enclosed = -1);
+    bool send_some(Time now);
 
     OwnedFd socket;
     Answer answer;

@@ -30,14 +30,6 @@ Duration cpu_time_of_this_thread() {
   return std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
 }
 
-/// Not while a worker or a waiter has batches to take, or a queue is on its way in or out.
-bool only_cores_can_change_queues(const Stats& stats) {
-  std::size_t queues = 0;
-  for (const CoreStats& core : stats.cores) queues += core.queues;
-  return queues == stats.queues.size() &&
-         std::ranges::all_of(stats.queues, [](const auto& queue) { return queue.ring_fill == 0; });
-}
-
 }  // namespace
 
 StatsServer::StatsServer(const std::string& path, Services& services, Source source,
@@ -54,7 +46,6 @@ StatsServer::StatsServer(const std::string& path, Services& services, Source sou
 StatsServer::~StatsServer() {
   eventfd_write(stop_.get(), 1);
   thread_.join();
-  services_.idle_mark.wipe();
 }
 
 void StatsServer::run() {
@@ -67,7 +58,6 @@ void StatsServer::run() {
       if (now >= accept_from_) accept_some();
     } catch (...) {
       // Out of fds or memory. The daemon goes on, and a reader finds no answer.
-      idle_mark_ = IdleMark::none;  // `queues_` may be half written.
       const Time now = Clock::now();
       accept_from_ = now + rest_after_failure;
       if (now < warn_from_) continue;
@@ -105,35 +95,20 @@ void StatsServer::accept_some() {
     }
     if (fd < 0 && (error == EAGAIN || error == ECONNABORTED)) return;
     if (fd < 0) throw call_failed("a new reader", "accept", error);
-    readers_.add(fd, answer, now, idle_mark_ != IdleMark::none ? services_.idle_mark.fd() : -1);
+    readers_.add(fd, answer, now);
   }
 }
 
 const Answer& StatsServer::fresh_answer() {
   const Duration before = cpu_time_of_this_thread();
-  IdleMark& mark = services_.idle_mark;
-  Stats stats;
-  if (mark.is(idle_mark_)) {
-    // Reading every queue would be most of what an idle daemon does.
-    stats = source_.read(/*with_queues=*/false);
-  } else {
-    idle_mark_ = IdleMark::none;
-    queues_.clear();
-    const std::uint64_t fresh_mark = mark.set();
-    const bool idle = source_.idle();
-    stats = source_.read(/*with_queues=*/true);
-    if (idle && only_cores_can_change_queues(stats)) idle_mark_ = fresh_mark;
-  }
-  answer_ = std::make_shared<const std::string>(encode(
-      {
-          .pid = static_cast<unsigned>(getpid()),
-          .program = program_invocation_short_name,
-          .started = started_.time_since_epoch(),
-          .uptime = Clock::now() - started_,
-          .stats = std::move(stats),
-          .idle_mark = idle_mark_,
-      },
-      &queues_));
+  Stats stats = source_();
+  answer_ = std::make_shared<const std::string>(encode({
+      .pid = static_cast<unsigned>(getpid()),
+      .program = program_invocation_short_name,
+      .started = started_.time_since_epoch(),
+      .uptime = Clock::now() - started_,
+      .stats = std::move(stats),
+  }));
   answer_expires_ = Clock::now() + (cpu_time_of_this_thread() - before) * reuse_factor;
   return answer_;
 }

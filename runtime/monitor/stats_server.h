@@ -2,7 +2,6 @@
 
 #include <cqrt/stats.h>
 
-#include <cstdint>
 #include <functional>
 #include <string>
 #include <thread>
@@ -19,11 +18,7 @@ namespace cqrt::detail {
 /// Lifetime: serves from construction to destruction. `services` must outlive it.
 class StatsServer {
  public:
-  struct Source {
-    std::function<Stats(bool with_queues)> read;
-    /// Whether every thread is asleep. One that wakes must wipe the services' idle mark.
-    std::function<bool()> idle;
-  };
+  using Source = std::function<Stats()>;
 
   /// `on_thread_start` and `source` run on the server's thread. Throws Error.
   StatsServer(const std::string& path, Services& services, Source source,
@@ -49,8 +44,6 @@ class StatsServer {
   // The thread's own.
   Readers readers_;
   Answer answer_;
-  std::uint64_t idle_mark_ = IdleMark::none;  // Of `answer_`.
-  std::string queues_;                        // Of `answer_`, encoded.
   Time answer_expires_;
   Time last_accept_;
   Time accept_from_;

@@ -4,9 +4,7 @@
 #include <sys/un.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <cstring>
 
 #include "runtime/base/text.h"
 
@@ -31,22 +29,6 @@ int call_with_address(decltype(connect) call, const OwnedFd& socket, const std::
              : errno;
 }
 
-/// A message of one buffer, with room for exactly one fd: the kernel closes any more that come.
-struct Envelope {
-  Envelope(const char* bytes, std::size_t size) : buffer{const_cast<char*>(bytes), size} {
-    header.msg_iov = &buffer;
-    header.msg_iovlen = 1;
-    header.msg_control = control.data();
-    header.msg_controllen = CMSG_LEN(sizeof(int));
-  }
-  Envelope(const Envelope&) = delete;
-  Envelope& operator=(const Envelope&) = delete;
-
-  iovec buffer;
-  alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
-  msghdr header{};
-};
-
 }  // namespace
 
 std::string socket_label(const std::string& path) { return "stats socket " + quote(path); }
@@ -61,35 +43,6 @@ int bind_to(const OwnedFd& socket, const std::string& path) {
 
 int connect_to(const OwnedFd& socket, const std::string& path) {
   return call_with_address(connect, socket, path);
-}
-
-ssize_t send_with_fd(const OwnedFd& socket, std::string_view bytes, int fd) {
-  constexpr int flags = MSG_NOSIGNAL | MSG_DONTWAIT;
-  if (fd >= 0) {
-    Envelope envelope(bytes.data(), bytes.size());
-    cmsghdr* const rights = CMSG_FIRSTHDR(&envelope.header);
-    rights->cmsg_len = CMSG_LEN(sizeof(fd));
-    rights->cmsg_level = SOL_SOCKET;
-    rights->cmsg_type = SCM_RIGHTS;
-    std::memcpy(CMSG_DATA(rights), &fd, sizeof(fd));
-    if (const ssize_t count = sendmsg(socket.get(), &envelope.header, flags); count >= 0) {
-      return count;
-    }
-  }
-  return send(socket.get(), bytes.data(), bytes.size(), flags);
-}
-
-ssize_t receive_with_fd(const OwnedFd& socket, std::span<char> bytes, std::optional<OwnedFd>& fd) {
-  Envelope envelope(bytes.data(), bytes.size());
-  const ssize_t count = recvmsg(socket.get(), &envelope.header, MSG_CMSG_CLOEXEC);
-  const cmsghdr* const rights = count > 0 ? CMSG_FIRSTHDR(&envelope.header) : nullptr;
-  if (rights != nullptr && rights->cmsg_type == SCM_RIGHTS &&
-      rights->cmsg_len == CMSG_LEN(sizeof(int))) {
-    int received = -1;
-    std::memcpy(&received, CMSG_DATA(rights), sizeof(received));
-    fd.emplace(received, "recvmsg");
-  }
-  return count;
 }
 
 bool poll_until(std::span<pollfd> fds, Time deadline) {

@@ -34,9 +34,10 @@ void fields(Is<CoreStats> auto& core, auto& code) {
        core.batch_size, core.handoff_delay_ns, core.handler_time_ns, core.stuck);
 }
 
+// Release 0.1 sends one more number, so the next field to be added must follow a spare one.
 void fields(Is<Snapshot> auto& snapshot, auto& code) {
   code(snapshot.pid, snapshot.program, snapshot.started, snapshot.uptime, snapshot.stats.cores,
-       snapshot.stats.queues, snapshot.idle_mark);
+       snapshot.stats.queues);
 }
 
 template <typename Value>
@@ -46,7 +47,7 @@ using ErrorCounts = decltype(QueueStats::errors);
 
 class Writer {
  public:
-  Writer(std::string& bytes, std::string* queues) : queues_(queues), bytes_(bytes) {}
+  explicit Writer(std::string& bytes) : bytes_(bytes) {}
 
   void operator()(const auto&... values) { (put(values), ...); }
 
@@ -70,20 +71,14 @@ class Writer {
     put(list.size());
     for (const Item& item : list) put(item);
   }
-  void put(const std::vector<QueueStats>& list) {
-    if (queues_ == nullptr) return put<QueueStats>(list);
-    if (queues_->empty()) Writer(*queues_, nullptr).put<QueueStats>(list);
-    bytes_ += *queues_;
-  }
   void put(const Record auto& record) {
     const std::size_t start = bytes_.size();
     fields(record, *this);
     std::string size;
-    Writer(size, nullptr).put(bytes_.size() - start);
+    Writer(size).put(bytes_.size() - start);
     bytes_.insert(start, size);
   }
 
-  std::string* queues_;
   std::string& bytes_;
 };
 
@@ -159,13 +154,11 @@ std::size_t word_at(std::string_view bytes, std::size_t offset) {
 
 }  // namespace
 
-std::string encode(const Snapshot& snapshot, std::string* queues) {
-  constexpr std::size_t usual_core_size = 256;
+std::string encode(const Snapshot& snapshot) {
   std::string message(magic);
-  message.reserve((snapshot.stats.cores.size() + 1) * usual_core_size +
-                  (queues ? queues->size() : 0));
   message.resize(wire_header_size);
-  Writer(message, queues)(snapshot);
+  Writer writer(message);
+  writer(snapshot);
   set_word_at(message, magic.size(), wire_version);
   set_word_at(message, magic.size() + 4, message.size() - wire_header_size);
   return message;

@@ -10,7 +10,6 @@
 //
 // The body is one Snapshot record. A reader skips the fields that it does not know and leaves out
 // those that are missing, so a field can be added at a record's end without a new version.
-// The snapshot of an idle runtime comes with the fd of its IdleMark, which a reader may ignore.
 
 #include <cqrt/stats.h>
 
@@ -31,13 +30,9 @@ struct Snapshot {
   std::chrono::nanoseconds started{};  ///< On the monotonic clock. It tells runtimes apart.
   std::chrono::nanoseconds uptime{};
   Stats stats{};
-  /// Unless zero, only the time asleep changes while the IdleMark has this value.
-  std::uint64_t idle_mark = 0;
 };
 
-/// `queues` keeps the encoded list of queues between calls: an empty one is filled, and any other
-/// stands in for the snapshot's list.
-std::string encode(const Snapshot& snapshot, std::string* queues = nullptr);
+std::string encode(const Snapshot& snapshot);
 
 // These throw Error: EPROTONOSUPPORT for another version, EPROTO for anything else.
 

@@ -22,10 +22,10 @@ struct alignas(cache_line) BurstEntries {
 
 /// The result of one poll. The core polls straight into it, and the handler, a waiter or a Lease
 /// reads it in place.
-struct Burst final : Task, BurstEntries {
+struct BatchBuffer final : Task, BurstEntries {
   /// The burst whose first entry this is.
-  static Burst& of(const ibv_wc* first) {
-    return static_cast<Burst&>(*reinterpret_cast<BurstEntries*>(const_cast<ibv_wc*>(first)));
+  static BatchBuffer& of(const ibv_wc* first) {
+    return static_cast<BatchBuffer&>(*reinterpret_cast<BurstEntries*>(const_cast<ibv_wc*>(first)));
   }
 
   [[nodiscard]] unsigned size() const { return cost; }

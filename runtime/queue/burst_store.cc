@@ -10,12 +10,12 @@ constexpr unsigned fewest_in_circulation = 12;
 
 }  // namespace
 
-Burst* BurstStore::refill() noexcept {
+BatchBuffer* BurstStore::refill() noexcept {
   // With a few in circulation they come back in groups, and not a cache miss at a time.
   if (free_.empty() && made_ >= fewest_in_circulation) returned_.take_all(free_);
-  if (Task* const used = free_.pop()) return spare_ = static_cast<Burst*>(used);
+  if (Task* const used = free_.pop()) return spare_ = static_cast<BatchBuffer*>(used);
 
-  if (unused_.size() < sizeof(Burst)) {
+  if (unused_.size() < sizeof(BatchBuffer)) {
     try {
       std::shared_ptr<void> slab = allocate_(slab_bytes);
       if (!slab) return nullptr;
@@ -26,8 +26,8 @@ Burst* BurstStore::refill() noexcept {
     unused_ = {static_cast<std::byte*>(slabs_.back().get()), slab_bytes};
   }
   ++made_;
-  spare_ = new (unused_.data()) Burst;
-  unused_ = unused_.subspan(sizeof(Burst));
+  spare_ = new (unused_.data()) BatchBuffer;
+  unused_ = unused_.subspan(sizeof(BatchBuffer));
   return spare_;
 }
 

@@ -24,15 +24,15 @@ class BurstStore {
   explicit BurstStore(Allocate allocate) : allocate_(std::move(allocate)) {}
 
   /// The burst to poll into: the same one until it is claimed. Null if memory has run out.
-  Burst* spare() { return spare_ != nullptr ? spare_ : refill(); }
+  BatchBuffer* spare() { return spare_ != nullptr ? spare_ : refill(); }
   void claim_spare() { spare_ = nullptr; }
 
-  void give_back(Burst& burst) { returned_.push(burst); }
+  void give_back(BatchBuffer& burst) { returned_.push(burst); }
 
  private:
-  Burst* refill() noexcept;
+  BatchBuffer* refill() noexcept;
 
-  Burst* spare_ = nullptr;
+  BatchBuffer* spare_ = nullptr;
   Fifo<Task> free_;
   std::size_t made_ = 0;
   std::span<std::byte> unused_;  // Of the newest slab.

@@ -26,7 +26,7 @@ class QueueState::CallbackTask final : public Task {
   std::function<void()> callback_;
 };
 
-std::shared_ptr<void> Burst::run(Activity& activity) noexcept {
+std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
   // The entries are in the core's cache. Asking for all at once overlaps the misses.
   const auto bytes = std::as_bytes(filled());
   for (std::size_t offset = 0; offset < bytes.size(); offset += cache_line) {
@@ -37,7 +37,7 @@ std::shared_ptr<void> Burst::run(Activity& activity) noexcept {
   return nullptr;
 }
 
-void QueueState::handle_timed(Burst& burst, Activity& activity) noexcept {
+void QueueState::handle_timed(BatchBuffer& burst, Activity& activity) noexcept {
   const Time start = Clock::now();
   call_handler(burst, activity);
   const Duration time = Clock::now() - start;
@@ -49,7 +49,7 @@ void QueueState::handle_timed(Burst& burst, Activity& activity) noexcept {
   QueueCounters::blend(counters.handoff_delay, delay);
 }
 
-void QueueState::hand_over(Burst& burst) {
+void QueueState::hand_over(BatchBuffer& burst) {
   if (wait_list_) {
     wait_list_->push(burst);
   } else {
@@ -58,7 +58,7 @@ void QueueState::hand_over(Burst& burst) {
   }
 }
 
-void QueueState::finish(Burst& burst) noexcept {
+void QueueState::finish(BatchBuffer& burst) noexcept {
   // Relaxed: only the handler, which has returned on this thread, takes the count off zero.
   if (burst.owners.load(std::memory_order_relaxed) == 0) {
     home_->store.give_back(burst);
@@ -68,14 +68,14 @@ void QueueState::finish(Burst& burst) noexcept {
   if (backlog.finish_burst()) notify_core();
 }
 
-void QueueState::keep(Burst& burst) noexcept {
+void QueueState::keep(BatchBuffer& burst) noexcept {
   // Relaxed: the handler is an owner throughout, as when a shared_ptr is copied.
   if (burst.owners.fetch_add(1, std::memory_order_relaxed) != 0) return;
   burst.owners.fetch_add(1, std::memory_order_relaxed);
   leases.add(burst.size());
 }
 
-void QueueState::disown(Burst& burst) noexcept {
+void QueueState::disown(BatchBuffer& burst) noexcept {
   // Pairs with the other owners' decrements: their reads end before the burst is reused.
   if (burst.owners.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
   const unsigned size = burst.size();

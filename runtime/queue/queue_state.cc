@@ -43,7 +43,7 @@ QueueState::QueueState(std::uint64_t id, std::shared_ptr<Home> home, QueueOption
 QueueState::~QueueState() {
   if (!wait_list_) return;
   for (Fifo<Task> bursts = wait_list_->leftovers(); !bursts.empty();) {
-    home_->store.give_back(static_cast<Burst&>(*bursts.pop()));
+    home_->store.give_back(static_cast<BatchBuffer&>(*bursts.pop()));
   }
 }
 

@@ -143,7 +143,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>, privat
   // Delivery.
 
   /// Calls the handler, on the thread that `activity` belongs to.
-  void handle(Burst& burst, Activity& activity) noexcept {
+  void handle(BatchBuffer& burst, Activity& activity) noexcept {
     if (burst.sampled_at == Time{}) [[likely]] {
       call_handler(burst, activity);
     } else {
@@ -151,12 +151,12 @@ class QueueState final : public std::enable_shared_from_this<QueueState>, privat
     }
   }
   /// On the core: passes a burst to the pool or the waiters.
-  void hand_over(Burst& burst);
+  void hand_over(BatchBuffer& burst);
   /// The consumer is done with a burst that was handed over.
-  void finish(Burst& burst) noexcept;
-  void keep(Burst& burst) noexcept;
+  void finish(BatchBuffer& burst) noexcept;
+  void keep(BatchBuffer& burst) noexcept;
   /// Drops one owner of a burst that was kept.
-  void disown(Burst& burst) noexcept;
+  void disown(BatchBuffer& burst) noexcept;
   /// On the core: runs `callback` after every handler call and callback started so far.
   void run_in_order(std::function<void()> callback);
   /// As the last callback: calls `on_closed`, and destroys the host's callbacks.
@@ -176,7 +176,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>, privat
 
   void deliver() noexcept override;  // The message that notify_core sends.
 
-  void call_handler(Burst& burst, Activity& activity) noexcept {
+  void call_handler(BatchBuffer& burst, Activity& activity) noexcept {
     if (discarding()) [[unlikely]] {
       return;
     }
@@ -187,7 +187,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>, privat
       contain_exception("on_completions", parallel_);
     }
   }
-  void handle_timed(Burst& burst, Activity& activity) noexcept;
+  void handle_timed(BatchBuffer& burst, Activity& activity) noexcept;
   void call(const std::function<void()>& callback, Activity& activity) noexcept;
   void call_on_error(const Error& error) noexcept;
   void contain_exception(const char* thrower, bool others_running) noexcept;

@@ -8,7 +8,7 @@
 
 namespace cqrt::detail {
 
-void WaitList::push(Burst& burst) {
+void WaitList::push(BatchBuffer& burst) {
   arrivals_.push(burst);
   wake_one();
 }
@@ -54,7 +54,7 @@ std::size_t WaitList::copy_out(std::span<ibv_wc> out, bool& more) {
   arrivals_.take_all(bursts_);
   std::size_t copied = 0;
   while (copied < out.size() && !bursts_.empty()) {
-    auto& burst = static_cast<Burst&>(*bursts_.front());
+    auto& burst = static_cast<BatchBuffer&>(*bursts_.front());
     if (burst.queue->discarding()) {
       more = false;
       return copied;

@@ -26,7 +26,7 @@ class WaitList {
   WaitList& operator=(const WaitList&) = delete;
   ~WaitList() = default;
 
-  void push(Burst& burst);
+  void push(BatchBuffer& burst);
   /// Wakes every waiter. From now on an empty list answers with this errno value.
   void end(int error);
 

@@ -35,10 +35,7 @@ RigOptions Scene::rig_options(unsigned workers) const {
 
 std::unique_ptr<detail::StatsServer> Scene::serve(Stats stats, detail::Duration patience) const {
   return std::make_unique<detail::StatsServer>(
-      path, services,
-      detail::StatsServer::Source{[stats = std::move(stats)](bool) { return stats; },
-                                  [] { return false; }},
-      [] {}, patience);
+      path, services, [stats = std::move(stats)] { return stats; }, [] {}, patience);
 }
 
 StuckQueue::StuckQueue(const Rig& rig, const std::string& name)

@@ -29,7 +29,7 @@ struct Scene {
 
   FakeRoot folder;
   std::string path = folder.path() + "/s";
-  mutable detail::Services services{LogLevel::off, {}, [] {}, /*share_idle_mark=*/true};
+  mutable detail::Services services{LogLevel::off, {}, [] {}};
 };
 
 /// A queue whose handler is held, once it has been given a completion, until `latch` opens.

@@ -13,9 +13,9 @@
 #include <thread>
 
 #include "affinity/kernel_files.h"
+#include "runtime/monitor/client.h"
 #include "runtime/monitor/unix_socket.h"
 #include "tests/monitor/scene.h"
-#include "top/client.h"
 
 namespace cqrt::test {
 namespace {
@@ -70,7 +70,7 @@ std::string server_thread() {
 
 class SocketTest : public ::testing::Test, protected Scene {
  protected:
-  Snapshot fetch() const { return top::Client(path).fetch(60s); }
+  Snapshot fetch() const { return detail::fetch_snapshot(path, 60s); }
   Error refusal() const {
     return error_from([this] { const Rig rig(rig_options()); });
   }
@@ -126,9 +126,9 @@ TEST(WireTest, AVersionHasFixedBytesAndMayGainOrLackFieldsAtTheEnd) {
     return std::string("cqrtstat\1\0\0\0", 12) + static_cast<char>(record.size() + 1) +
            std::string(3, '\0') + static_cast<char>(record.size()) + record;
   };
-  const std::string whole("\xac\2\1d\3\4\0\0\5", 9);
+  const std::string whole("\xac\2\1d\3\4\0\0", 8);
 
-  EXPECT_EQ(detail::encode({300, "d", 3ns, 4ns, {}, 5}), message(whole));
+  EXPECT_EQ(detail::encode({300, "d", 3ns, 4ns, {}}), message(whole));
   EXPECT_EQ(detail::decode(message(whole + "later")).uptime, 4ns);
   EXPECT_EQ(detail::decode(message("\xac\2\1d")).program, "d");
 }
@@ -426,7 +426,8 @@ TEST_F(SocketTest, CarriesAHundredThousandQueues) {
 
 TEST_F(SocketTest, AReaderGivesUpOnADaemonThatNeverAnswers) {
   const detail::Listener deaf(path);
-  EXPECT_EQ(error_from([this] { top::Client(path).fetch(30ms); }).code(), std::errc::timed_out);
+  EXPECT_EQ(error_from([this] { detail::fetch_snapshot(path, 30ms); }).code(),
+            std::errc::timed_out);
 }
 
 }  // namespace

@@ -5,13 +5,13 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "cli/top/figures.h"
+#include "cli/top/json.h"
+#include "cli/top/screen.h"
 #include "runtime/base/text.h"
 #include "tests/affinity/expect_text.h"
 #include "tests/monitor/scene.h"
 #include "tests/monitor/top_process.h"
-#include "top/figures.h"
-#include "top/json.h"
-#include "top/screen.h"
 
 namespace cqrt::test {
 namespace {

@@ -11,12 +11,12 @@
 #include <utility>
 #include <vector>
 
-#include "soak/checked_queue.h"
-#include "soak/connection.h"
-#include "soak/ledger.h"
-#include "soak/overlap_detector.h"
-#include "soak/pulse.h"
-#include "soak/soak.h"
+#include "cli/soak/checked_queue.h"
+#include "cli/soak/connection.h"
+#include "cli/soak/ledger.h"
+#include "cli/soak/overlap_detector.h"
+#include "cli/soak/pulse.h"
+#include "cli/soak/soak.h"
 
 namespace cqrt::soak {
 namespace {

@@ -10,7 +10,7 @@ namespace cqrt {
 
 namespace detail {
 struct Access;
-struct Burst;
+struct BatchBuffer;
 }  // namespace detail
 
 class QueueRef;
@@ -38,7 +38,7 @@ class Lease {
   friend class Batch;
 
   std::span<const ibv_wc> entries_;
-  detail::Burst* burst_ = nullptr;
+  detail::BatchBuffer* buffer_ = nullptr;
   std::shared_ptr<void> queue_;
 };
 

@@ -1,0 +1,226 @@
+#include "cli/soak/episode.h"
+
+#include <algorithm>
+#include <bit>
+#include <exception>
+#include <utility>
+#include <vector>
+
+namespace cqrt::soak {
+
+Episode::Episode(const Setting& setting, const std::string& label, std::uint64_t seed)
+    : setting_(setting),
+      stage_(setting.runtime, setting.adapter, setting.tally, label),
+      dice_(seed),
+      tag_(static_cast<std::uint16_t>(dice_.roll())),
+      window_(dice_.pick({1U, 8U, 32U, Connection::widest_window, Connection::widest_window})),
+      depth_(2 * most_connections * window_) {}
+
+void Episode::play() {
+  std::exception_ptr failure;
+  try {
+    setting_.pulse.beat("creating queues");
+    for (unsigned count = 1 + dice_.below(4); count != 0; --count) add_queue();
+    for (unsigned count = 1 + dice_.below(3); count != 0; --count) add_connection();
+    for (unsigned steps = dice_.below(32); steps != 0; --steps) take_step();
+  } catch (const std::exception&) {
+    failure = std::current_exception();
+  }
+  tear_down();
+  stage_.tally.add(Count::episodes);
+  if (failure) std::rethrow_exception(failure);
+}
+
+void Episode::take_step() {
+  setting_.pulse.beat("in a call that should not block");
+  CheckedQueue& queue = any_queue();
+  Connection& connection = any_connection();
+  switch (dice_.below(16)) {
+    case 0:
+      return dice_.one_in(2) ? add_queue() : add_connection();
+    case 1:
+      return run_somewhere([&connection] { connection.fence(); });
+    case 2:
+      return run_somewhere([&queue, depth = depth_ + dice_.below(depth_)] { queue.resize(depth); });
+    case 3:
+      return run_somewhere([&queue] { queue.drop_leases(); });
+    case 4:
+      return inject_fault();
+    case 5:
+      if (dice_.one_in(2)) end_connection(dice_.below(connection_count_), false, [] {});
+      return;
+    case 6:
+    case 7:
+      return await_traffic();
+    default:
+      return send(connection);
+  }
+}
+
+void Episode::add_queue() {
+  if (queue_count_ == queues_.size()) return;
+  const CheckedQueue* partner = queue_count_ != 0 && dice_.one_in(4) ? &any_queue() : nullptr;
+  if (partner != nullptr && partner->parallel()) partner = nullptr;  // `with` refuses those.
+  try {
+    queues_.at(queue_count_) = std::make_unique<CheckedQueue>(
+        shared_stage(), queue_count_, depth_, partner, Dice(dice_.roll()),
+        std::bind_front(&Episode::consume, this));
+    ++queue_count_;
+  } catch (const Error&) {
+    if (!stage_.unsound()) throw;
+  }
+}
+
+void Episode::add_connection() {
+  if (connection_count_ == most_connections || stage_.killed) return;
+  CheckedQueue& send_queue = any_queue();
+  CheckedQueue& receive_queue = any_queue();
+  const RequestId id{0, tag_, static_cast<std::uint8_t>(connection_count_), 0};
+  auto& added = connections_.at(connection_count_);
+  added = std::make_unique<Connection>(shared_stage(), id, send_queue, receive_queue, window_,
+                                       Dice(dice_.roll()));
+  routes_.at(connection_count_++) = added.get();
+  send(*added);
+}
+
+void Episode::send(Connection& connection) {
+  // A narrow window makes each request wait for a wake-up, so it gets few.
+  const unsigned most = std::min(setting_.options.longest_burst, 8 + window_ * window_ / 8);
+  connection.send(dice_.one_in(2) ? dice_.size_up_to(most) : 1 + dice_.below(most));
+}
+
+void Episode::consume(CheckedQueue& queue, std::span<const ibv_wc> entries, std::uint64_t time) {
+  stage_.tally.add(Count::completions, entries.size());
+  ++consumed_;
+  while (!entries.empty()) {
+    const auto id = std::bit_cast<RequestId>(entries.front().wr_id);
+    const auto others = std::ranges::find_if(entries, [id](const ibv_wc& entry) {
+      const auto next = std::bit_cast<RequestId>(entry.wr_id);
+      return next.episode != id.episode || next.connection != id.connection;
+    });
+    const bool known = id.episode == tag_ && id.connection < most_connections;
+    if (Connection* const connection = known ? routes_.at(id.connection).load() : nullptr) {
+      connection->take(queue, {entries.begin(), others}, time);
+    } else {
+      stage_.violation(Count::other_violations,
+                       queue.description() + ": got a marker, or another queue's entry");
+    }
+    entries = {others, entries.end()};
+  }
+}
+
+bool Episode::await(const char* activity, const std::function<bool()>& done) {
+  // With a small budget on a loaded machine, traffic can take any time. Only a standstill counts.
+  for (std::uint64_t seen = UINT64_MAX; std::exchange(seen, consumed_.load()) != consumed_;) {
+    setting_.pulse.beat(activity);
+    const auto deadline = Pulse::Clock::now() + setting_.options.patience / 2;
+    do {
+      if (done()) return true;
+      for (const auto& queue : std::span(queues_).first(queue_count_)) queue->drop_leases();
+    } while (stage_.wait_for_change(deadline));
+  }
+  return done();
+}
+
+/// Posts nothing and asks nothing of the cores, which would free a stranded completion.
+void Episode::await_traffic() {
+  const auto awaited = [this] {
+    unsigned count = 0;
+    for (const auto& connection : std::span(connections_).first(connection_count_)) {
+      count += connection->awaited();
+    }
+    return count;
+  };
+  if (!traffic_flows_ || await("waiting for completions", [&] { return awaited() == 0; })) return;
+  stage_.violation(Count::lost, "completions are stranded", std::max(awaited(), 1U));
+  traffic_flows_ = false;
+}
+
+void Episode::run_somewhere(const Action& action) {
+  const unsigned place = dice_.below(6);
+  if (place == 0 && any_queue().post(action)) return;
+  if (place == 1 && any_queue().fence(action)) return;
+  if (place == 2) {
+    const auto cores = stage_.runtime.cores();
+    stage_.expect();
+    const std::error_code error =
+        cores[dice_.below(cores.size())].post([stage = shared_stage(), action] {
+          action();
+          stage->fulfil();
+        });
+    if (!error) return;
+    stage_.violation(Count::other_violations, "a core refused a post: " + error.message());
+    stage_.fulfil();
+  }
+  if (place != 3 || connection_count_ == 0) return action();
+
+  Connection& connection = any_connection();
+  CheckedQueue& queue = connection.send_queue();
+  queue.plant(action);
+  send(connection);
+  // If no handler takes it, the teardown does.
+  if (traffic_flows_) {
+    await("waiting for a handler",
+          [&] { return !queue.has_planted() || connection.awaited() == 0; });
+  }
+}
+
+void Episode::end_connection(unsigned index, bool at_once, Action then) {
+  if (std::exchange(ending_.at(index), true)) return;
+  Connection& connection = *connections_.at(index);
+  Action end = [&connection] { connection.abandon(); };
+  if (!dice_.one_in(5)) {
+    end = [&connection, through_send_queue = dice_.one_in(2), then = std::move(then)] {
+      connection.retire(through_send_queue, then);
+    };
+  }
+  return at_once ? end() : run_somewhere(end);
+}
+
+void Episode::tear_down() {
+  setting_.pulse.beat("in a call of the teardown");
+  const auto queues = std::span(queues_).first(queue_count_);
+  // Only an orderly teardown promises every completion, so most are.
+  const bool orderly = !dice_.one_in(3);
+  std::vector<Action> steps;
+  for (unsigned index = 0; index < connection_count_; ++index) {
+    if (orderly) {
+      end_connection(index, /*at_once=*/true, [] {});
+    } else {
+      steps.emplace_back([this, index] {
+        traffic_flows_ = false;
+        end_connection(index, /*at_once=*/false, [&queue = any_queue()] { queue.close(); });
+      });
+    }
+  }
+  for (const auto& queue : queues) {
+    for (unsigned times = 1 + dice_.below(2); times != 0; --times) {
+      const auto end =
+          dice_.one_in(orderly ? 16 : 3) ? &CheckedQueue::destroy : &CheckedQueue::close;
+      steps.emplace_back([this, end, &queue] {
+        run_somewhere([end, &target = *queue] { (target.*end)(); });
+        traffic_flows_ = false;
+      });
+    }
+  }
+  for (; !steps.empty(); steps.pop_back()) {
+    std::swap(steps[dice_.below(steps.size())], steps.back());
+    steps.back()();
+  }
+  for (const auto& queue : queues) queue->run_planted();
+
+  await("waiting for a callback that closes a queue", [&] {
+    return std::ranges::all_of(queues, [](const auto& queue) { return !!queue->history.closing; });
+  });
+  // Leases are kept from here, since a close must not wait for them. The pulse bounds the wait.
+  setting_.pulse.beat("waiting for on_closed, or for a retire, fence or post callback");
+  while (!stage_.settled()) stage_.wait_for_change(Pulse::Clock::now() + std::chrono::hours(1));
+  setting_.pulse.beat("waiting for a closed queue to wake its waiters");
+  for (const auto& queue : queues) queue->finish();
+  for (const auto& connection : std::span(connections_).first(connection_count_)) {
+    connection->finish();
+  }
+  if (stage_.failing_calls) stage_.adapter.soft()->fail_call(0, 0);
+}
+
+}  // namespace cqrt::soak

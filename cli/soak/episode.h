@@ -1,0 +1,84 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+
+#include "cli/soak/checked_queue.h"
+#include "cli/soak/connection.h"
+#include "cli/soak/dice.h"
+#include "cli/soak/pulse.h"
+#include "cli/soak/soak.h"
+#include "cli/soak/stage.h"
+
+namespace cqrt::soak {
+
+/// The whole life of a few queues and QPs: random steps, and then a teardown in random order. Each
+/// step runs on the driver, in a handler, in a callback or on a core.
+///
+/// Thread: a driver's. Lifetime: make it with make_shared, since its callbacks share it.
+class Episode : public std::enable_shared_from_this<Episode> {
+ public:
+  struct Setting {
+    const Options& options;
+    Runtime& runtime;
+    Adapter& adapter;
+    bool owns_adapter;  ///< Nobody else uses this software device, so it may be harmed.
+    Tally& tally;
+    Pulse& pulse;
+  };
+
+  Episode(const Setting& setting, const std::string& label, std::uint64_t seed);
+
+  /// Returns when all its queues have closed, and throws then if the device refused to set one up.
+  void play();
+  [[nodiscard]] bool killed_adapter() const { return stage_.killed; }
+
+ private:
+  static constexpr unsigned most_connections = 4;
+
+  void take_step();
+  void add_queue();
+  void add_connection();
+  void send(Connection& connection);
+  void await_traffic();
+  void end_connection(unsigned index, bool at_once, Action then);
+  void tear_down();
+
+  // In episode_faults.cc.
+  void inject_fault();
+  void fail_qp();
+  void overrun();
+  void fail_call();
+  void kill_device();
+  void expect_errors(std::span<CheckedQueue* const> queues, const std::function<bool()>& fault);
+
+  void run_somewhere(const Action& action);
+  void consume(CheckedQueue& queue, std::span<const ibv_wc> entries, std::uint64_t time);
+  /// False if half the patience ran out. It drops leases meanwhile, which could stall a queue.
+  bool await(const char* activity, const std::function<bool()>& done);
+  CheckedQueue& any_queue() { return *queues_.at(dice_.below(queue_count_)); }
+  Connection& any_connection() { return *connections_.at(dice_.below(connection_count_)); }
+  std::shared_ptr<Stage> shared_stage() { return {shared_from_this(), &stage_}; }
+
+  const Setting setting_;
+  Stage stage_;
+  Dice dice_;
+  const std::uint16_t tag_;
+  const unsigned window_;
+  const unsigned depth_;
+  std::atomic<std::uint64_t> consumed_ = 0;  // Batches.
+  bool traffic_flows_ = true;  // Nothing has been done that could keep a completion from coming.
+  unsigned queue_count_ = 0;
+  unsigned connection_count_ = 0;
+  std::array<std::unique_ptr<CheckedQueue>, OverlapDetector::most_queues> queues_;
+  std::array<std::unique_ptr<Connection>, most_connections> connections_;
+  std::array<bool, most_connections> ending_{};
+  std::array<std::atomic<Connection*>, most_connections> routes_{};  // For other threads.
+};
+
+}  // namespace cqrt::soak

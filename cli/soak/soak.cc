@@ -1,0 +1,193 @@
+#include "cli/soak/soak.h"
+
+#include <cqrt/runtime.h>
+#include <cqrt/testing.h>
+
+#include <deque>
+#include <future>
+#include <memory>
+#include <thread>
+#include <utility>
+#include <vector>
+
+#include "cli/soak/episode.h"
+#include "cli/soak/host_loop.h"
+#include "cli/soak/process.h"
+
+namespace cqrt::soak {
+namespace {
+
+using Clock = Pulse::Clock;
+using Seconds = std::chrono::duration<double>;
+
+constexpr std::array wait_modes{WaitMode::event, WaitMode::busy, WaitMode::adaptive};
+constexpr std::array wait_mode_names{"event", "busy", "adaptive"};
+constexpr double warm_up_share = 0.1;
+
+/// A core with a pool, and on four CPUs or more another without one.
+Config random_config(const std::string& device, WaitMode wait, Dice& dice) {
+  Config config{.device = device == "soft" ? "" : device, .wait = wait};
+  config.max_spin = std::chrono::microseconds(dice.pick({5, 20, 50}));
+  config.budget = dice.pick({16, 64, 256});
+  config.ack_batch = dice.pick({1, 3, 64});
+  const std::size_t cpus = allowed_cpus().size();
+  config.cores.push_back({.workers = std::min<std::size_t>(cpus - 1, 2)});
+  if (cpus >= 4) config.cores.emplace_back();
+  return config;
+}
+
+/// All that the threads of a run share. After a hang they keep it alive.
+class Run {
+ public:
+  explicit Run(Options options) : options_(std::move(options)), pulses_(options_.drivers + 1) {}
+
+  void play() {
+    Dice dice(options_.seed);
+    if (options_.config) return play_round(*options_.config, "", 1, dice);
+    for (std::size_t mode = 0; mode < wait_modes.size() && !failed_; ++mode) {
+      play_round(random_config(options_.device, wait_modes.at(mode), dice),
+                 std::string("wait ") + wait_mode_names.at(mode) + ", ",
+                 static_cast<double>(mode + 1) / wait_modes.size(), dice);
+    }
+  }
+
+  /// Returns whether any thread has hung, and counts those that have.
+  bool note_hangs() {
+    bool any = false;
+    for (const Pulse& pulse : pulses_) {
+      if (const auto message = pulse.hung(options_.patience)) {
+        tally.violation(Count::hangs, *message);
+        any = failed_ = true;
+      }
+    }
+    return any;
+  }
+
+  [[nodiscard]] Report report() const {
+    Report report = tally.report();
+    report.seconds = elapsed().count();
+    report.resident_kib_after_warm_up = warm_kib_;
+    report.resident_kib_at_end = last_kib_;
+    return report;
+  }
+
+  Tally tally;
+
+ private:
+  /// One runtime's life, until `end` as a share of the whole run.
+  struct Round {
+    Runtime& runtime;
+    Adapter& adapter;
+    std::string label;
+    double end;
+  };
+
+  [[nodiscard]] Seconds elapsed() const { return Clock::now() - start_; }
+
+  void play_round(const Config& config, const std::string& label, double end, Dice& dice) {
+    Pulse& pulse = pulses_.back();
+    pulse.move_to(label + "main thread");
+    pulse.beat("starting the runtime");
+    const testing::SoftOptions quirks{.event_on_arming_non_empty = dice.one_in(2),
+                                      .last_wqe_event = !dice.one_in(3),
+                                      .flush_late_receives = dice.one_in(2)};
+    const testing::SoftDevice soft(quirks);
+    {
+      // The log would tell only of the faults that were injected.
+      Runtime runtime(config, {.host_cores = options_.config ? 0U : 1U,
+                               .on_log = [](LogLevel, std::string_view) {}});
+      std::optional<HostLoop> host_loop;
+      if (!options_.config) host_loop.emplace(runtime.cores().back());
+      Adapter adapter = options_.device == "soft"
+                            ? Adapter(runtime, soft, quirks, tally)
+                            : Adapter(runtime, options_.device, options_.gid_index);
+      pulse.beat(nullptr);
+      run_drivers({runtime, adapter, label, end}, dice);
+      pulse.beat("waiting for port events");
+      while (adapter.port_events_pending()) std::this_thread::yield();
+      pulse.beat("stopping the runtime");
+    }
+    const testing::SoftCounts left = soft.counts();
+    if (left.ack_faults != 0 || left.events != left.acked_events) {
+      tally.violation(Count::other_violations, label + "the acks differ from the events");
+    }
+    if (left.open_cqs + left.open_channels + left.open_qps != 0) {
+      tally.violation(Count::other_violations, label + "CQs, channels or QPs were left open");
+    }
+  }
+
+  void run_drivers(const Round& round, Dice& dice) {
+    std::vector<std::jthread> drivers;
+    for (unsigned index = 0; index < options_.drivers; ++index) {
+      drivers.emplace_back([this, &round, index, seed = dice.roll()] {
+        try {
+          drive(round, index, Dice(seed));
+        } catch (const std::exception& error) {
+          tally.violation(Count::other_violations, round.label + error.what());
+          failed_ = true;
+        }
+        pulses_[index].beat(nullptr);
+      });
+    }
+  }
+
+  void drive(const Round& round, unsigned index, Dice dice) {
+    Pulse& pulse = pulses_[index];
+    // Faults of a whole device go to this one, while the shared one must not notice.
+    std::optional<Adapter> victim;
+    for (std::uint64_t number = 0; number < options_.most_episodes && !failed_; ++number) {
+      const std::string label =
+          round.label + "driver " + std::to_string(index) + ", episode " + std::to_string(number);
+      pulse.move_to(label);
+      pulse.beat("opening or closing a device");
+      const bool harmful = round.adapter.soft() != nullptr && dice.one_in(4);
+      if (harmful && !victim) victim.emplace(round.runtime, "soft", std::nullopt);
+      const Episode::Setting setting{options_, round.runtime, harmful ? *victim : round.adapter,
+                                     harmful,  tally,         pulse};
+      const auto episode = std::make_shared<Episode>(setting, label, dice.roll());
+      episode->play();
+      if (episode->killed_adapter()) victim.reset();
+
+      const double progress = elapsed() / options_.duration;
+      if (index == 0 && progress >= warm_up_share && warm_kib_ == 0) warm_kib_ = resident_kib();
+      if (progress >= round.end) break;
+    }
+    if (index == 0) last_kib_ = resident_kib();
+  }
+
+  const Options options_;
+  const Clock::time_point start_ = Clock::now();
+  std::deque<Pulse> pulses_;  // The drivers', and then the main thread's.
+  std::atomic<bool> failed_ = false;
+  std::atomic<std::uint64_t> warm_kib_ = 0;
+  std::atomic<std::uint64_t> last_kib_ = 0;
+};
+
+}  // namespace
+
+Report run(const Options& options) {
+  // First, so that whatever libibverbs keeps open for good is not taken for a leak.
+  testing::open_device(options.device).reset();
+  const unsigned fds_before = count_open_fds();
+
+  const auto shared = std::make_shared<Run>(options);
+  std::packaged_task<void()> task([shared] { shared->play(); });
+  std::future<void> played = task.get_future();
+  std::thread thread(std::move(task));
+  while (played.wait_for(std::chrono::milliseconds(250)) != std::future_status::ready) {
+    if (shared->note_hangs()) {
+      thread.detach();
+      return shared->report();
+    }
+  }
+  thread.join();
+  played.get();
+
+  if (const unsigned fds = count_open_fds(); fds > fds_before) {
+    shared->tally.violation(Count::leaked_fds, "fds stayed open after the runtime had stopped",
+                            fds - fds_before);
+  }
+  return shared->report();
+}
+
+}  // namespace cqrt::soak

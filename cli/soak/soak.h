@@ -1,0 +1,35 @@
+#pragma once
+
+// A random load on the public interface, checked against a reference of cqrt's guarantees.
+
+#include <cqrt/config.h>
+
+#include <chrono>
+#include <cstdint>
+#include <optional>
+#include <string>
+
+#include "cli/soak/report.h"
+
+namespace cqrt::soak {
+
+struct Options {
+  std::string device = "soft";
+  std::optional<unsigned> gid_index{};
+  /// Without one, each wait mode gets a runtime of its own and a third of the run.
+  std::optional<Config> config{};
+  /// Fixes what each thread does, but not how the threads interleave.
+  std::uint64_t seed = 0;
+  std::chrono::duration<double> duration = std::chrono::seconds(10);
+  std::uint64_t most_episodes = UINT64_MAX;  ///< Of each driver on each runtime.
+  unsigned drivers = 4;                      ///< Threads that play episodes.
+  unsigned longest_burst = 256;              ///< Requests that one step may ask for.
+  /// A thread that waits this long for one thing has hung.
+  std::chrono::milliseconds patience = std::chrono::seconds(60);
+};
+
+/// Throws if the device cannot be opened or the runtime cannot start. After a hang it leaves the
+/// stuck threads behind, so the process should end without running destructors.
+Report run(const Options& options);
+
+}  // namespace cqrt::soak

@@ -1,0 +1,184 @@
+#include "cli/top/core_panel.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+#include <tuple>
+#include <utility>
+
+#include "cli/top/figures.h"
+#include "cli/top/table.h"
+
+namespace cqrt::top {
+namespace {
+
+constexpr std::size_t bar_column = 3;
+
+struct Phase {
+  const char* name;
+  const char* unicode;
+  const char* ascii;
+  Style style;
+
+  void add_marks(Line& line, std::size_t count, Look look) const {
+    std::string marks;
+    for (; count != 0; --count) marks += look.unicode ? unicode : ascii;
+    line.add(marks, style);
+  }
+};
+
+constexpr Phase working{"working", "█", "#", Style::working};
+constexpr Phase spinning{"spinning", "▒", "+", Style::spinning};
+constexpr Phase asleep{"asleep", "·", ".", Style::dim};
+
+bool stalled(const CoreRow& row) { return !row.stats->stuck.empty(); }
+
+void add_bar(Line& line, const CoreRow& row, std::size_t width, Look look) {
+  if (stalled(row)) {
+    line.add(fmt::format("{:^{}}", shortened("STALLED", width, look), width), Style::alarm);
+  } else {
+    const auto marks = [width](double share) {
+      const double count = std::round(share * static_cast<double>(width));
+      return std::min(static_cast<std::size_t>(count), width);
+    };
+    const std::size_t awake = marks(row.working + row.spinning);
+    working.add_marks(line, marks(row.working), look);
+    spinning.add_marks(line, awake - marks(row.working), look);
+    asleep.add_marks(line, width - awake, look);
+  }
+  line.add(" ");
+}
+
+/// The longest first.
+Lines draw_stuck(const Report& report, const View& view, std::size_t height) {
+  std::vector<std::pair<const StuckCallback*, unsigned>> all;
+  for (const CoreRow& row : report.cores) {
+    for (const StuckCallback& stuck : row.stats->stuck) all.emplace_back(&stuck, row.stats->index);
+  }
+  std::sort(all.begin(), all.end(), [](const auto& left, const auto& right) {
+    return left.first->time > right.first->time;
+  });
+  Lines lines;
+  for (const auto& [stuck, core] : all) {
+    Line line(view.width, view.look);
+    if (lines.size() + 1 == height && all.size() > height && height > 1) {
+      line.add(fmt::format("and {} more stuck callbacks", all.size() - lines.size()),
+               Style::warning);
+    } else {
+      line.add(fmt::format("core {} stuck {} in ", core, short_time(stuck->time)), Style::warning);
+      const std::string where = stuck->queue.empty()
+                                    ? "a post, timer, watch or hook"
+                                    : '\'' + harmless(stuck->queue, view.look) + '\'';
+      if (!stuck->queue.empty() && line.room() >= width_of(where) + 6) {
+        line.add("queue ", Style::warning);
+      }
+      line.add(shortened(where, line.room(), view.look), Style::warning);
+    }
+    lines.push_back(line.text());
+    if (lines.size() == height) break;
+  }
+  return lines;
+}
+
+Lines draw_table(const Report& report, const View& view) {
+  std::size_t group_width = 0;
+  for (const CoreRow& row : report.cores) {
+    group_width = std::max(group_width, width_of(harmless(row.stats->group, view.look)));
+  }
+  if (group_width != 0) group_width = std::clamp<std::size_t>(group_width, 5, 14);
+  const Table table({{"CORE", 4},
+                     {"CPU", 4, 4},
+                     {"GROUP", group_width, 5, true},
+                     {"TIME", 14, 0, true, 60},
+                     {"WORK", 4},
+                     {"SPIN", 4, 2},
+                     {"SLEEP", 5, 8},
+                     {"COMPL/s", 7, 1},
+                     {"WAKE/s", 6, 6},
+                     {"HOT/ALL", 9, 3},
+                     {"WINDOW", 6, 7}},
+                    view.width, view.look);
+  Lines lines = {table.heading()};
+  for (const CoreRow& row : report.cores) {
+    const CoreStats& core = *row.stats;
+    Line line = table.new_line();
+    table.add_cells(line, 0,
+                    {{std::to_string(core.index), Style::bold},
+                     {core.cpu ? std::to_string(*core.cpu) : "-"},
+                     {harmless(core.group, view.look)}});
+    add_bar(line, row, table.width_of_column(bar_column), view.look);
+    table.add_cells(
+        line, bar_column + 1,
+        {{percent(row.working)},
+         {percent(row.spinning)},
+         {percent(row.asleep)},
+         {short_count(row.completion_rate)},
+         {short_count(row.wakeup_rate)},
+         {short_count(core.hot_queues) + '/' + short_count(core.queues)},
+         {core.spin_window == Duration::max() ? "busy" : short_time(core.spin_window)}});
+    lines.push_back(line.text());
+  }
+  return lines;
+}
+
+Lines draw_grid(const Report& report, const View& view, std::size_t height) {
+  constexpr std::size_t beside_bar = 11;  // The index, the percentage and the gaps.
+  constexpr std::size_t shortest_bar = 7;
+  const std::size_t count = report.cores.size();
+  const std::size_t most_columns =
+      std::max<std::size_t>(view.width / (beside_bar + shortest_bar), 1);
+  const std::size_t columns = std::min((count + height - 1) / height, most_columns);
+  const std::size_t bar = std::max(view.width / columns, beside_bar + shortest_bar) - beside_bar;
+
+  std::vector<const CoreRow*> shown;
+  shown.reserve(count);
+  for (const CoreRow& row : report.cores) shown.push_back(&row);
+  if (count > columns * height) {
+    std::sort(shown.begin(), shown.end(), [](const CoreRow* left, const CoreRow* right) {
+      return std::tuple(stalled(*left), left->working, right->stats->index) >
+             std::tuple(stalled(*right), right->working, left->stats->index);
+    });
+    shown.resize(columns * (height - 1));
+  }
+
+  Lines lines;
+  for (std::size_t first = 0; first < shown.size(); first += columns) {
+    Line line(view.width, view.look);
+    for (std::size_t index = first; index < std::min(first + columns, shown.size()); ++index) {
+      line.add(fmt::format("{:>4} ", shown[index]->stats->index), Style::bold);
+      add_bar(line, *shown[index], bar, view.look);
+      line.add(fmt::format("{:>4} ", percent(shown[index]->working)));
+    }
+    lines.push_back(line.text());
+  }
+  if (shown.size() < count) {
+    const std::string rest = fmt::format("and {} less busy cores", count - shown.size());
+    lines.push_back(Line(view.width, view.look).add(rest, Style::dim).text());
+  }
+  return lines;
+}
+
+std::string draw_legend(const View& view) {
+  Line line(view.width, view.look);
+  for (const Phase& phase : {working, spinning, asleep}) {
+    phase.add_marks(line, 1, view.look);
+    line.add(fmt::format(" {}  ", phase.name), Style::dim);
+  }
+  return line.text();
+}
+
+}  // namespace
+
+Lines draw_cores(const Report& report, const View& view, std::size_t height) {
+  height = std::max<std::size_t>(height, 2);
+  const Lines stuck = draw_stuck(report, view, height / 2);
+  const std::size_t room = height - stuck.size();
+  Lines lines =
+      report.cores.size() < room ? draw_table(report, view) : draw_grid(report, view, room);
+  if (lines.size() < room) lines.push_back(draw_legend(view));
+  lines.insert(lines.end(), stuck.begin(), stuck.end());
+  return lines;
+}
+
+}  // namespace cqrt::top

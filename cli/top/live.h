@@ -1,0 +1,13 @@
+#pragma once
+
+#include <string>
+
+#include "cli/top/screen.h"
+
+namespace cqrt::top {
+
+/// Redraws the terminal every `interval` until the user quits. It outlasts the daemon, and goes on
+/// when one is there again. Throws Error if the path can never work.
+void watch(const std::string& path, Duration interval, View view);
+
+}  // namespace cqrt::top

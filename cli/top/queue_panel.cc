@@ -1,0 +1,123 @@
+#include "cli/top/queue_panel.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "cli/top/figures.h"
+#include "cli/top/table.h"
+
+namespace cqrt::top {
+namespace {
+
+using Rows = std::vector<const QueueRow*>;
+
+constexpr std::size_t most_delayed_rows = 5;
+constexpr std::size_t lines_above_rows = 3;  // A gap, the title and the heading.
+
+std::string name_of(const QueueStats& queue, Look look) {
+  return queue.name.empty() ? '#' + std::to_string(queue.id) : harmless(queue.name, look);
+}
+
+std::string count_of(std::uint64_t count) { return short_count(static_cast<double>(count)); }
+
+std::vector<Cell> cells_of(const QueueRow& row, Look look) {
+  const QueueStats& queue = *row.stats;
+  const Style usual = row.active() ? Style::plain : Style::dim;
+  const Style if_paused = queue.stalled ? Style::warning : usual;
+  const auto average = [usual](Duration time) {
+    return Cell{time == Duration::zero() ? "-" : short_time(time), usual};
+  };
+  std::string backlog = "-";
+  if (queue.ring_size != 0) backlog = fmt::format("{}/{}", queue.ring_fill, queue.ring_size);
+  return {{name_of(queue, look), if_paused},
+          {std::to_string(queue.core), usual},
+          {short_count(row.completion_rate), usual},
+          row.waiting ? Cell{"WAITING", Style::warning} : average(queue.handoff_delay),
+          average(queue.handler_time),
+          {queue.stalled ? "PAUSED" : backlog, if_paused},
+          {count_of(queue.stalls), usual},
+          {count_of(row.errors), row.errors == 0 ? usual : Style::warning},
+          {count_of(queue.budget_exhaustions), usual},
+          {count_of(queue.completions), usual}};
+}
+
+Table make_table(const View& view, Order order, std::size_t longest_name) {
+  const auto column = [order](const char* title, std::size_t width, unsigned dispensable,
+                              Order by) {
+    return Column{
+        .title = title, .width = width, .dispensable = dispensable, .chosen = by == order};
+  };
+  const std::size_t widest = std::max<std::size_t>(longest_name, 20);
+  return {{{"QUEUE", 14, 0, true, widest, order == Order::name},
+           column("CORE", 4, 3, Order::core),
+           column("COMPL/s", 7, 1, Order::rate),
+           column("DELAY", 7, 2, Order::delay),
+           column("HANDLER", 7, 5, Order::handler),
+           column("BACKLOG", 7, 4, Order::backlog),
+           column("PAUSES", 6, 7, Order::pauses),
+           column("ERRORS", 6, 6, Order::errors),
+           {"BUDGET", 6, 9},
+           {"TOTAL", 6, 8}},
+          view.width,
+          view.look};
+}
+
+void add_section(Lines& lines, const View& view, const std::string& title, const Table& table,
+                 const Rows& rows) {
+  lines.emplace_back();
+  lines.push_back(table.new_line().add(title, Style::bold).text());
+  lines.push_back(table.heading());
+  for (const QueueRow* const row : rows) {
+    Line line = table.new_line();
+    table.add_cells(line, 0, cells_of(*row, view.look));
+    lines.push_back(line.text());
+  }
+}
+
+/// Empty if they are all `shown` already.
+Rows most_delayed(const Report& report, const Rows& shown, std::size_t limit) {
+  Rows rows = first_queues(report, Order::delay, limit);
+  std::erase_if(rows, [](const QueueRow* row) {
+    return !row->waiting && (!row->active() || row->stats->handoff_delay == Duration::zero());
+  });
+  const bool known = std::ranges::all_of(
+      rows, [&](const QueueRow* row) { return std::ranges::find(shown, row) != shown.end(); });
+  return known ? Rows() : rows;
+}
+
+}  // namespace
+
+Lines draw_queues(const Report& report, const View& view, std::size_t height) {
+  if (height <= lines_above_rows) return {};
+  const std::size_t room = height - lines_above_rows;
+  Rows first = first_queues(report, view.order, std::min(room, view.queue_limit));
+  Rows delayed;
+  if (room >= 2 * lines_above_rows) {
+    const std::size_t limit =
+        std::min({most_delayed_rows, (room - lines_above_rows) / 3, view.queue_limit});
+    delayed = most_delayed(report, first, limit);
+  }
+  if (!delayed.empty()) {
+    first.resize(std::min(first.size(), room - lines_above_rows - delayed.size()));
+  }
+
+  std::size_t longest_name = 0;
+  for (const Rows& rows : {first, delayed}) {
+    for (const QueueRow* const row : rows) {
+      longest_name = std::max(longest_name, width_of(name_of(*row->stats, view.look)));
+    }
+  }
+  Lines lines;
+  add_section(
+      lines, view,
+      fmt::format("Queues by {}: {} of {}", order_names.at(static_cast<std::size_t>(view.order)),
+                  first.size(), report.queues.size()),
+      make_table(view, view.order, longest_name), first);
+  if (!delayed.empty()) {
+    add_section(lines, view, "Most delayed", make_table(view, Order::delay, longest_name), delayed);
+  }
+  return lines;
+}
+
+}  // namespace cqrt::top

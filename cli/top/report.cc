@@ -1,0 +1,113 @@
+#include "cli/top/report.h"
+
+#include <algorithm>
+#include <tuple>
+#include <utility>
+
+namespace cqrt::top {
+namespace {
+
+bool same_runtime(const Snapshot& first, const Snapshot& second) {
+  return first.pid == second.pid && first.started == second.started;
+}
+
+double seconds(Duration time) { return std::chrono::duration<double>(time).count(); }
+
+double rate(std::uint64_t before, std::uint64_t after, Duration interval) {
+  if (after <= before || interval <= Duration::zero()) return 0;
+  return static_cast<double>(after - before) / seconds(interval);
+}
+
+CoreRow compare_core(const CoreStats& before, const CoreStats& after, Duration interval) {
+  CoreRow row{.stats = &after,
+              .completion_rate = rate(before.completions, after.completions, interval),
+              .wakeup_rate = rate(before.wakeups, after.wakeups, interval)};
+  // A core books a change of phase a little late, so a total can step back.
+  const auto spent = [&](Duration CoreStats::*phase) {
+    return std::max(seconds(after.*phase - before.*phase), 0.0);
+  };
+  const double total =
+      spent(&CoreStats::working) + spent(&CoreStats::spinning) + spent(&CoreStats::asleep);
+  if (total > 0) {
+    row.working = spent(&CoreStats::working) / total;
+    row.spinning = spent(&CoreStats::spinning) / total;
+    row.asleep = spent(&CoreStats::asleep) / total;
+  }
+  return row;
+}
+
+/// Of two queues, the one with the higher rank comes first.
+std::pair<bool, double> rank(const QueueRow& row, Order order) {
+  const QueueStats& queue = *row.stats;
+  switch (order) {
+    case Order::delay:
+      return {row.active(), seconds(row.waiting ? Duration::max() : queue.handoff_delay)};
+    case Order::handler:
+      return {row.active(), seconds(queue.handler_time)};
+    case Order::backlog:
+      return {queue.stalled, queue.ring_fill};
+    case Order::pauses:
+      return {queue.stalled, static_cast<double>(queue.stalls)};
+    case Order::errors:
+      return {false, static_cast<double>(row.errors)};
+    case Order::core:
+      return {false, -static_cast<double>(queue.core)};
+    default:
+      return {};
+  }
+}
+
+}  // namespace
+
+bool same_moment(const Snapshot& first, const Snapshot& second) {
+  return same_runtime(first, second) && second.uptime <= first.uptime;
+}
+
+Report compare(const Snapshot* before, Snapshot after) {
+  const Snapshot start;
+  if (before == nullptr || !same_runtime(*before, after)) before = &start;
+  Report report{.snapshot = std::make_shared<const Snapshot>(std::move(after))};
+  report.interval = report.snapshot->uptime - before->uptime;
+
+  const CoreStats new_core;
+  const std::vector<CoreStats>& old_cores = before->stats.cores;
+  for (const CoreStats& core : report.snapshot->stats.cores) {
+    const CoreStats& old = core.index < old_cores.size() ? old_cores[core.index] : new_core;
+    report.cores.push_back(compare_core(old, core, report.interval));
+  }
+
+  // Both lists are in the order of their ids.
+  const QueueStats new_queue;
+  auto old = before->stats.queues.begin();
+  const auto end = before->stats.queues.end();
+  for (const QueueStats& queue : report.snapshot->stats.queues) {
+    while (old != end && old->id < queue.id) ++old;
+    const QueueStats& earlier = old != end && old->id == queue.id ? *old : new_queue;
+    QueueRow row{.stats = &queue,
+                 .completion_rate = rate(earlier.completions, queue.completions, report.interval),
+                 .waiting = queue.ring_fill != 0 && queue.ring_fill == earlier.ring_fill &&
+                            queue.completions == earlier.completions};
+    for (const auto& entry : queue.errors) row.errors += entry.second;
+    report.queues.push_back(row);
+  }
+  return report;
+}
+
+std::vector<const QueueRow*> first_queues(const Report& report, Order order, std::size_t limit) {
+  const auto comes_first = [order](const QueueRow* left, const QueueRow* right) {
+    if (order == Order::name && left->stats->name != right->stats->name) {
+      return left->stats->name < right->stats->name;
+    }
+    return std::tuple(rank(*left, order), left->completion_rate, right->stats->id) >
+           std::tuple(rank(*right, order), right->completion_rate, left->stats->id);
+  };
+  std::vector<const QueueRow*> rows;
+  rows.reserve(report.queues.size());
+  for (const QueueRow& row : report.queues) rows.push_back(&row);
+  const auto last = rows.begin() + static_cast<std::ptrdiff_t>(std::min(limit, rows.size()));
+  std::partial_sort(rows.begin(), last, rows.end(), comes_first);
+  rows.erase(last, rows.end());
+  return rows;
+}
+
+}  // namespace cqrt::top

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string_view>
+#include <vector>
+
+#include "runtime/base/clock.h"
+#include "runtime/monitor/wire.h"
+
+namespace cqrt::top {
+
+using detail::Clock;
+using detail::Duration;
+using detail::Snapshot;
+using detail::Time;
+
+struct CoreRow {
+  const CoreStats* stats = nullptr;
+  // Shares of the interval, which add up to 1.
+  double working = 0;
+  double spinning = 0;
+  double asleep = 1;
+  // Per second.
+  double completion_rate = 0;
+  double wakeup_rate = 0;
+};
+
+struct QueueRow {
+  const QueueStats* stats = nullptr;
+  std::uint64_t errors = 0;
+  double completion_rate = 0;
+  /// It had batches to handle, and none was finished in the interval. The average learns of a delay
+  /// only when it is over.
+  bool waiting = false;
+
+  /// An idle queue's moving averages are those of some earlier time.
+  [[nodiscard]] bool active() const {
+    return completion_rate > 0 || stats->ring_fill != 0 || stats->stalled;
+  }
+};
+
+/// What happened between two snapshots.
+struct Report {
+  std::shared_ptr<const Snapshot> snapshot;  ///< The later one, which the rows point into.
+  Duration interval{};
+  std::vector<CoreRow> cores{};
+  std::vector<QueueRow> queues{};
+};
+
+/// The daemon hands one snapshot to all who ask within a short time, so the second may be no newer.
+bool same_moment(const Snapshot& first, const Snapshot& second);
+
+/// If `before` is null or of another runtime, the interval begins at the start of this one.
+Report compare(const Snapshot* before, Snapshot after);
+
+enum class Order { rate, delay, handler, backlog, pauses, errors, core, name };
+
+/// In the order of Order. The first letter of each is its key in the live view.
+constexpr std::array<std::string_view, 8> order_names = {"rate",   "delay",  "handler", "backlog",
+                                                         "pauses", "errors", "core",    "name"};
+
+/// The first `limit` queues in that order. Ties go to the busier queue, and then to the older.
+std::vector<const QueueRow*> first_queues(const Report& report, Order order, std::size_t limit);
+
+}  // namespace cqrt::top

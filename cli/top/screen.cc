@@ -1,0 +1,89 @@
+#include "cli/top/screen.h"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <sstream>
+
+#include "cli/top/core_panel.h"
+#include "cli/top/figures.h"
+#include "cli/top/queue_panel.h"
+
+namespace cqrt::top {
+namespace {
+
+/// Parts that do not fit are left out whole.
+std::string draw_summary(const Report& report, const View& view) {
+  const Snapshot& snapshot = *report.snapshot;
+  double rate = 0;
+  unsigned stalled = 0;
+  for (const CoreRow& row : report.cores) {
+    rate += row.completion_rate;
+    if (!row.stats->stuck.empty()) ++stalled;
+  }
+  Line line(view.width, view.look);
+  const auto add = [&line](const std::string& part, Style style = Style::plain) {
+    if (width_of(part) <= line.room()) line.add(part, style).add("  ");
+  };
+  add(shortened(harmless(snapshot.program, view.look), view.width / 3, view.look), Style::bold);
+  if (stalled != 0) {
+    add(fmt::format(" {} CORE{} STALLED ", stalled, stalled == 1 ? "" : "S"), Style::alarm);
+  }
+  add(fmt::format("pid {}", snapshot.pid));
+  add("up " + short_time(snapshot.uptime));
+  add(short_count(rate) + " completions/s");
+  if (report.interval == snapshot.uptime) add("(averages since the start)", Style::dim);
+  return line.text();
+}
+
+void add_trouble(Lines& lines, const View& view) {
+  std::istringstream words(harmless(view.trouble, view.look));
+  std::string text;
+  const auto end_line = [&] {
+    lines.push_back(Line(view.width, view.look).add(text, Style::alarm).text());
+    text.clear();
+  };
+  for (std::string word; words >> word;) {
+    if (!text.empty() && width_of(text) + 1 + width_of(word) > view.width) end_line();
+    text += (text.empty() ? "" : " ") + word;
+  }
+  if (!text.empty()) end_line();
+}
+
+std::string draw_keys(const View& view) {
+  constexpr std::size_t width_with_names = 64;
+  Line line(view.width, view.look);
+  line.add("q", Style::heading).add(" quit  sort:");
+  for (std::size_t index = 0; index < order_names.size(); ++index) {
+    const std::string_view name = order_names.at(index);
+    const bool chosen = index == static_cast<std::size_t>(view.order);
+    line.add(" ").add(name.substr(0, 1), chosen ? Style::chosen : Style::heading);
+    if (view.width >= width_with_names) line.add(name.substr(1));
+  }
+  return line.text();
+}
+
+}  // namespace
+
+Lines draw_screen(const Report* report, const View& view) {
+  const bool with_keys = view.height != unlimited && view.height > 4;
+  const std::size_t height = with_keys ? view.height - 1 : view.height;
+  Lines lines;
+  const auto room = [&] { return height - std::min(height, lines.size()); };
+  const auto append = [&lines](const Lines& more) {
+    lines.insert(lines.end(), more.begin(), more.end());
+  };
+
+  add_trouble(lines, view);
+  if (report != nullptr) {
+    lines.push_back(draw_summary(*report, view));
+    // Cores come first, but leave the queues a third.
+    append(draw_cores(*report, view, room() - room() / 3));
+    append(draw_queues(*report, view, room()));
+  }
+  if (with_keys || lines.size() > height) lines.resize(height);
+  if (with_keys) lines.push_back(draw_keys(view));
+  return lines;
+}
+
+}  // namespace cqrt::top

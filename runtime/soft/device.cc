@@ -1,0 +1,113 @@
+#include "runtime/soft/device.h"
+
+#include <cerrno>
+#include <climits>
+#include <string_view>
+
+#include "runtime/base/errors.h"
+#include "runtime/soft/channel.h"
+#include "runtime/soft/cq.h"
+#include "runtime/soft/followup.h"
+#include "runtime/soft/qp.h"
+
+namespace cqrt::soft {
+namespace {
+
+int poll_cq(ibv_cq* cq, int wanted, ibv_wc* entries) {
+  if (const int error = Device::of(cq->context).faults.check(Call::poll_cq)) return -error;
+  return Cq::of(cq).poll(wanted, entries);
+}
+
+int req_notify_cq(ibv_cq* cq, int solicited_only) {
+  if (const int error = Device::of(cq->context).faults.check(Call::req_notify_cq, cq)) return error;
+  Cq::of(cq).arm(solicited_only != 0);
+  return 0;
+}
+
+/// Hands a list to `Method` of its QP or SRQ, which leaves `request` at the one that it refused.
+template <typename Target, auto Method, Call Name, typename Handle, typename Request>
+int post(Handle* handle, Request* request, Request** refused) {
+  int error = Device::of(handle->context).faults.check(Name);
+  if (error == 0) error = (Target::of(handle).*Method)(request);
+  if (error != 0) *refused = request;
+  return error;
+}
+
+}  // namespace
+
+bool is_soft(const ibv_context* context) { return context->ops.poll_cq == &poll_cq; }
+
+Device::Device(const testing::SoftOptions& chosen) : ibv_context{}, options(chosen) {
+  if (options.vectors == 0 || options.vectors > INT_MAX || options.max_depth == 0 ||
+      options.max_depth > INT_MAX) {
+    throw detail::make_error(EINVAL, "device 'soft': vectors and max_depth must be from 1 to " +
+                                         std::to_string(INT_MAX));
+  }
+  identity.node_type = IBV_NODE_CA;
+  identity.transport_type = IBV_TRANSPORT_IB;
+  std::string_view(device_name).copy(identity.name, sizeof identity.name - 1);
+  device = &identity;
+  cmd_fd = -1;
+  async_fd = async_events.fd();
+  num_comp_vectors = static_cast<int>(options.vectors);
+  ops.poll_cq = &poll_cq;
+  ops.req_notify_cq = &req_notify_cq;
+  ops.post_send = &post<Qp, &Qp::post_send, Call::post_send>;
+  ops.post_recv = &post<Qp, &Qp::post_recv, Call::post_recv>;
+  ops.post_srq_recv = &post<Srq, &Srq::post_recv, Call::post_srq_recv>;
+}
+
+void Device::refuse_foreign_object() {
+  throw detail::make_error(EINVAL,
+                           "device 'soft': the CQ, QP or SRQ is null or belongs to another device");
+}
+
+Qp* Device::find_qp(std::uint32_t number) const {
+  const auto found = qps.find(number);
+  return found == qps.end() ? nullptr : found->second;
+}
+
+void Device::raise(const ibv_async_event& event) {
+  switch (event.event_type) {
+    case IBV_EVENT_CQ_ERR:
+      return async_events.raise(event, &Cq::of(own(event.element.cq)).async_tally);
+    case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
+      return async_events.raise(event, &Srq::of(own(event.element.srq)).async_tally);
+    case IBV_EVENT_QP_FATAL:
+    case IBV_EVENT_QP_REQ_ERR:
+    case IBV_EVENT_QP_ACCESS_ERR: {
+      Followup followup(*this);
+      const std::lock_guard lock(control_mutex);
+      return Qp::of(own(event.element.qp)).fail(event.event_type, followup);
+    }
+    case IBV_EVENT_COMM_EST:
+    case IBV_EVENT_SQ_DRAINED:
+    case IBV_EVENT_PATH_MIG:
+    case IBV_EVENT_PATH_MIG_ERR:
+    case IBV_EVENT_QP_LAST_WQE_REACHED:
+      return Qp::of(own(event.element.qp)).raise(event.event_type);
+    default:
+      return async_events.raise(event, nullptr);
+  }
+}
+
+void Device::kill() {
+  const std::lock_guard lock(control_mutex);
+  if (faults.dead()) return;
+  faults.kill();
+  for (Channel* channel : channels) channel->stay_ready();
+  async_events.end();
+}
+
+testing::SoftCounts Device::counts() {
+  const std::lock_guard lock(control_mutex);
+  testing::SoftCounts total = of_destroyed;
+  for (Cq* cq : cqs) cq->add_counts(total);
+  total.open_cqs = cqs.size();
+  total.open_channels = channels.size();
+  total.open_qps = qps.size();
+  return total;
+}
+
+}  // namespace cqrt::soft

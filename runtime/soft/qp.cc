@@ -1,0 +1,247 @@
+#include "runtime/soft/qp.h"
+
+#include <cerrno>
+#include <optional>
+#include <utility>
+
+#include "runtime/soft/cq.h"
+#include "runtime/soft/transfer.h"
+
+namespace cqrt::soft {
+namespace {
+
+/// The attributes that a change of state must set, or nothing if the change is not allowed.
+std::optional<int> required_attributes(ibv_qp_state from, ibv_qp_state to) {
+  if (to == IBV_QPS_RESET || (to == IBV_QPS_ERR && from != IBV_QPS_RESET)) return 0;
+  if (to == from && to != IBV_QPS_RTR) return 0;
+  if (from == IBV_QPS_RESET && to == IBV_QPS_INIT) {
+    return IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS;
+  }
+  if (from == IBV_QPS_INIT && to == IBV_QPS_RTR) {
+    return IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN |
+           IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER;
+  }
+  if (from == IBV_QPS_RTR && to == IBV_QPS_RTS) {
+    return IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
+           IBV_QP_MAX_QP_RD_ATOMIC;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Qp::WaitingSend::WaitingSend(const ibv_send_wr& original)
+    : request(original), buffers(original.sg_list, original.sg_list + original.num_sge) {
+  if (is_inline(original)) {
+    inline_data.resize(total_length(buffers));
+    const ibv_sge copy{.addr = reinterpret_cast<std::uintptr_t>(inline_data.data()),
+                       .length = static_cast<std::uint32_t>(inline_data.size()),
+                       .lkey = 0};
+    copy_message(buffers, {&copy, 1});
+    buffers = {copy};
+  }
+  request.sg_list = buffers.data();
+  request.num_sge = static_cast<int>(buffers.size());
+}
+
+Qp::Qp(const ibv_qp_init_attr& attributes)
+    : ibv_qp{},
+      receives_(attributes.srq != nullptr ? Srq::of(attributes.srq).receives : own_receives_),
+      limits_(attributes.cap),
+      forced_flags_(attributes.sq_sig_all != 0 ? IBV_SEND_SIGNALED : 0),
+      own_receives_(attributes.srq != nullptr ? 0 : limits_.max_recv_wr, limits_.max_recv_sge) {
+  qp_context = attributes.qp_context;
+  send_cq = attributes.send_cq;
+  recv_cq = attributes.recv_cq;
+  srq = attributes.srq;
+  qp_type = attributes.qp_type;
+}
+
+int Qp::check(const ibv_send_wr& request) const {
+  if (static_cast<std::uint32_t>(request.num_sge) > limits_.max_send_sge) return EINVAL;
+  if (request.opcode > IBV_WR_ATOMIC_FETCH_AND_ADD) return EINVAL;
+  if (is_inline(request) &&
+      (fetches(request) || total_length(buffers_of(request)) > limits_.max_inline_data)) {
+    return EINVAL;
+  }
+  return 0;
+}
+
+/// Looks up the keys of a write from one buffer. True if it is in order.
+[[gnu::noinline]] bool Qp::covers_anew(const ibv_send_wr& write) {
+  const ibv_sge& source = *write.sg_list;
+  const ibv_sge target = remote_range(write, source.length);
+  local_ = owner->regions.grant(source.lkey, pd, 0);
+  remote_ = owner->regions.grant_remote(target.lkey, peer_->pd, IBV_ACCESS_REMOTE_WRITE, qp_num);
+  return remote_.covers(target) && (is_inline(write) ? check(write) == 0 : local_.covers(source));
+}
+
+/// A short cut for the RDMA writes from one buffer that lead a list: benchmarks measure the runtime
+/// against these, and a slow device would hide its cost. Whatever is odd or wrong is left over.
+[[gnu::always_inline]] inline void Qp::post_plain_writes(ibv_send_wr*& request, std::size_t& room,
+                                                         Followup& followup) {
+  if (limits_.max_send_sge == 0 || !peer_answers() ||
+      (peer_->remote_access_ & IBV_ACCESS_REMOTE_WRITE) == 0) {
+    return;
+  }
+  if (const std::uint64_t removals = owner->regions.removals(); removals != known_removals_) {
+    known_removals_ = removals;
+    local_ = remote_ = {};
+  }
+  Completions sent(send_cq, followup);
+  ibv_send_wr* next = request;
+  for (; next != nullptr && room > 0; next = next->next, --room) {
+    if (next->opcode != IBV_WR_RDMA_WRITE || next->num_sge != 1) break;
+    const ibv_sge& source = *next->sg_list;
+    if (source.length > max_message_length) break;
+    const bool covered =
+        remote_.covers(remote_range(*next, source.length)) &&
+        (is_inline(*next) ? source.length <= limits_.max_inline_data : local_.covers(source));
+    if (!covered && !covers_anew(*next)) break;
+    copy_bytes(source.addr, next->wr.rdma.remote_addr, source.length);
+    if (is_signalled(*next)) sent.add(next->wr_id, qp_num, IBV_WC_RDMA_WRITE, source.length);
+  }
+  sent.publish();
+  request = next;
+}
+
+int Qp::post_send(ibv_send_wr*& request) {
+  Followup followup(*owner);
+  const std::lock_guard lock(send_lock_);
+  // A list takes its slots all at once, as on an adapter, which starts after the doorbell.
+  std::size_t room = limits_.max_send_wr - waiting_.size();
+  if (state_ == IBV_QPS_RTS && waiting_.empty()) post_plain_writes(request, room, followup);
+  return request == nullptr ? 0 : post_any(request, room, followup);
+}
+
+int Qp::post_any(ibv_send_wr*& request, std::size_t room, Followup& followup) {
+  const ibv_qp_state current = state_;
+  if (current != IBV_QPS_RTS && current != IBV_QPS_ERR) return EINVAL;
+  if (current == IBV_QPS_RTS && waiting_.empty()) {
+    Transfer transfer(*this, followup);
+    while (request != nullptr && room > 0 && check(*request) == 0 && transfer.carry_out(*request)) {
+      request = request->next;
+      --room;
+    }
+  }
+
+  int error = 0;
+  for (; request != nullptr; request = request->next, --room) {
+    error = room == 0 ? ENOMEM : check(*request);
+    if (error != 0) break;
+    waiting_.emplace_back(*request);
+  }
+  if (state_ == IBV_QPS_ERR) flush(followup);
+  return error;
+}
+
+int Qp::post_recv(ibv_recv_wr*& request) {
+  Followup followup(*owner);
+  const std::lock_guard lock(receives_.lock);
+  if (srq != nullptr || state_ == IBV_QPS_RESET) return EINVAL;
+  const int error = receives_.post(request, followup);
+  if (state_ == IBV_QPS_ERR && owner->options.flush_late_receives) flush_receives(followup);
+  return error;
+}
+
+void Qp::raise(ibv_event_type type) {
+  owner->async_events.raise({.element = {.qp = this}, .event_type = type}, &async_tally);
+}
+
+void Qp::fail(ibv_event_type cause, Followup& followup) {
+  state_ = IBV_QPS_ERR;
+  followup.advance(qp_num);
+  raise(cause);
+}
+
+int Qp::modify(const ibv_qp_attr& attributes, int mask, Followup& followup) {
+  const bool moves = (mask & IBV_QP_STATE) != 0;
+  ibv_qp_state from = state_;
+  const ibv_qp_state to = moves ? attributes.qp_state : from;
+  const std::optional<int> required = required_attributes(from, to);
+  if (!required || (mask & *required) != *required) return EINVAL;
+
+  if ((mask & IBV_QP_ACCESS_FLAGS) != 0) remote_access_ = attributes.qp_access_flags;
+  if ((mask & IBV_QP_RNR_RETRY) != 0) {
+    const std::lock_guard lock(send_lock_);
+    waits_for_receives_ = attributes.rnr_retry > 0;
+  }
+  if (!moves) return 0;
+
+  state = to;
+  if (to == IBV_QPS_RESET) {
+    reset(followup);
+    return 0;
+  }
+  state_.compare_exchange_strong(from, to);  // A failure that came in between stands.
+  if (to == IBV_QPS_RTR) pair_with(attributes.dest_qp_num);
+  if (to == IBV_QPS_ERR) {
+    if (peer_ != nullptr) peer_->await_transfers();  // No write may land after this call.
+    advance(followup);
+  }
+  return 0;
+}
+
+void Qp::advance(Followup& followup) {
+  const std::lock_guard lock(send_lock_);
+  if (state_ == IBV_QPS_RTS) {
+    Transfer transfer(*this, followup);
+    while (!waiting_.empty() && transfer.carry_out(waiting_.front().request)) waiting_.pop_front();
+  }
+  if (state_ == IBV_QPS_ERR) flush(followup);
+}
+
+void Qp::reset(Followup& followup) {
+  if (peer_ != nullptr) {
+    followup.advance(peer_->qp_num);
+    peer_->set_peer(nullptr);
+  }
+  destination_ = 0;
+  const std::lock_guard sends(send_lock_);
+  const std::lock_guard receives(own_receives_.lock);
+  state_ = IBV_QPS_RESET;
+  peer_ = nullptr;
+  flushed_ = false;
+  waiting_.clear();
+  own_receives_.clear();
+}
+
+void Qp::pair_with(std::uint32_t number) {
+  destination_ = number;
+  Qp* other = owner->find_qp(number);
+  if (other == nullptr || other->destination_ != qp_num) return;
+  set_peer(other);
+  other->set_peer(this);
+}
+
+void Qp::set_peer(Qp* peer) {
+  const std::lock_guard lock(send_lock_);
+  peer_ = peer;
+  remote_ = {};
+}
+
+void Qp::flush(Followup& followup) {
+  Completions flushed(send_cq, followup);
+  for (const WaitingSend& send : waiting_) {
+    flushed.add_failure(send.request.wr_id, qp_num, IBV_WC_WR_FLUSH_ERR);
+  }
+  flushed.publish();
+  waiting_.clear();
+
+  // Senders look at the state under this lock, so no receive completes after it has been held.
+  const std::lock_guard lock(receives_.lock);
+  if (srq == nullptr) flush_receives(followup);
+  if (std::exchange(flushed_, true)) return;
+  if (srq != nullptr && owner->options.last_wqe_event) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+  if (peer_ != nullptr) followup.advance(peer_->qp_num);
+}
+
+void Qp::flush_receives(Followup& followup) {
+  Completions flushed(recv_cq, followup);
+  while (!receives_.empty()) {
+    flushed.add_failure(receives_.pop().wr_id, qp_num, IBV_WC_WR_FLUSH_ERR);
+  }
+  flushed.publish();
+}
+
+}  // namespace cqrt::soft

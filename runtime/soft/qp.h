@@ -1,0 +1,102 @@
+#pragma once
+
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <list>
+#include <vector>
+
+#include "runtime/soft/device.h"
+#include "runtime/soft/followup.h"
+#include "runtime/soft/receive_queue.h"
+#include "runtime/soft/spin_lock.h"
+
+namespace cqrt::soft {
+
+/// A reliable connected QP. A send is carried out as it is posted, so the send queue holds only a
+/// request that found no receive, and those behind it.
+///
+/// Thread: any.
+class Qp : public ibv_qp, public Object {
+ public:
+  explicit Qp(const ibv_qp_init_attr& attributes);
+
+  static Qp& of(ibv_qp* qp) { return *static_cast<Qp*>(qp); }
+
+  // Each leaves `request` at the one that it refuses.
+  int post_send(ibv_send_wr*& request);
+  int post_recv(ibv_recv_wr*& request);
+
+  /// `state` is only what the last modify asked for, as in libibverbs.
+  [[nodiscard]] ibv_qp_state actual_state() const { return state_; }
+  [[nodiscard]] const ibv_qp_cap& limits() const { return limits_; }
+  void raise(ibv_event_type type);
+  /// Enters the error state because of `cause`. Takes no lock of a QP.
+  void fail(ibv_event_type cause, Followup& followup);
+  /// Returns once the requests that are being carried out have finished.
+  void await_transfers() { const std::lock_guard lock(send_lock_); }
+
+  // These need the device's mutex.
+  int modify(const ibv_qp_attr& attributes, int mask, Followup& followup);
+  /// Does what has become possible: retries the waiting sends, or flushes in the error state.
+  void advance(Followup& followup);
+  /// Leaves the peer and drops every request, with no completions.
+  void reset(Followup& followup);
+
+  AsyncTally async_tally;
+
+ private:
+  friend class Transfer;
+
+  /// A copy of a request, with everything that its poster may reuse.
+  struct WaitingSend {
+    explicit WaitingSend(const ibv_send_wr& original);
+
+    ibv_send_wr request;
+    std::vector<ibv_sge> buffers;
+    std::vector<std::byte> inline_data;
+  };
+
+  [[nodiscard]] int check(const ibv_send_wr& request) const;
+  [[nodiscard]] bool is_signalled(const ibv_send_wr& request) const {
+    return ((request.send_flags | forced_flags_) & IBV_SEND_SIGNALED) != 0;
+  }
+  // These need the send lock. A QP has a peer only once both have reached RTR.
+  [[nodiscard]] bool peer_answers() const {
+    return peer_ != nullptr && peer_->state_ != IBV_QPS_ERR;
+  }
+  bool covers_anew(const ibv_send_wr& write);
+  void post_plain_writes(ibv_send_wr*& request, std::size_t& room, Followup& followup);
+  int post_any(ibv_send_wr*& request, std::size_t room, Followup& followup);
+
+  void pair_with(std::uint32_t number);
+  void set_peer(Qp* peer);
+  void flush(Followup& followup);           ///< Needs the send lock.
+  void flush_receives(Followup& followup);  ///< Needs the receive queue's lock.
+
+  // What the peer reads for each request.
+  std::atomic<ibv_qp_state> state_ = IBV_QPS_RESET;
+  std::atomic<unsigned> remote_access_ = 0;
+  ReceiveQueue& receives_;  ///< Its own, or its SRQ's.
+
+  const ibv_qp_cap limits_;
+  const unsigned forced_flags_;
+  std::uint32_t destination_ = 0;  ///< The device's mutex guards it.
+
+  alignas(cache_line) SpinLock send_lock_;
+  bool waits_for_receives_ = true;
+  bool flushed_ = false;
+  /// Changes under both the device's mutex and the send lock, so either keeps the peer alive.
+  Qp* peer_ = nullptr;
+  std::list<WaitingSend> waiting_;
+  // What the last write read from and wrote to, which the next one is likely to use too.
+  Grant local_;
+  Grant remote_;
+  std::uint64_t known_removals_ = 0;
+
+  alignas(cache_line) ReceiveQueue own_receives_;
+};
+
+}  // namespace cqrt::soft
