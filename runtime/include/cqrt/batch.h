@@ -15,8 +15,8 @@ struct BatchBuffer;
 
 class QueueRef;
 
-/// Owns the entries of a Batch after its handler has returned. A queue whose leases hold `depth`
-/// entries or more is not polled until some are dropped; other queues go on.
+/// Owns the entries of a Batch after its handler has returned. When a queue's leases hold `depth`
+/// entries or more, the queue is paused: it is not polled until you drop some. Other queues go on.
 ///
 /// Thread: move or drop it on any thread. Lifetime: may outlive its queue and the Runtime.
 class Lease {
@@ -42,7 +42,7 @@ class Lease {
   std::shared_ptr<void> queue_;
 };
 
-/// One or more completions of a queue, in CQ order, where the poll put them.
+/// The completions that one poll of a queue gave: one or more, in CQ order, and not copied.
 ///
 /// Thread and lifetime: valid until the handler returns.
 class Batch {
@@ -53,7 +53,7 @@ class Batch {
   const ibv_wc& operator[](std::size_t index) const noexcept { return entries_[index]; }
 
   [[nodiscard]] QueueRef queue() const noexcept;
-  /// Keeps the entries where they are, with no copy and no allocation.
+  /// Keeps the entries valid until the Lease is dropped, with no copy and no allocation.
   [[nodiscard]] Lease keep() const noexcept;
 
  private:

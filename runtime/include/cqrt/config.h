@@ -15,7 +15,7 @@ struct ConfigSource;
 
 /// What a core and its workers do when they run out of work.
 enum class WaitMode {
-  adaptive,  ///< Spin only while the gaps seen lately say that it pays, then sleep.
+  adaptive,  ///< Spin before sleeping if recent work has mostly come within `max_spin`.
   event,     ///< Sleep at once.
   busy,      ///< Never sleep.
 };
@@ -26,7 +26,7 @@ enum class PoolMode { per_core, shared };
 enum class LogLevel { trace, debug, info, warning, error, off };
 
 /// The adapter holds a CQ's event back until `count` completions have arrived or `period` has
-/// passed (ibv_modify_cq). Both zero means off, which lets an entry override the Config.
+/// passed (ibv_modify_cq). Zero in both means off, even where the Config turns moderation on.
 struct Moderation {
   unsigned count = 0;
   std::chrono::microseconds period{};
@@ -38,7 +38,7 @@ struct Moderation {
 /// comes from the Config. CPU numbers are the operating system's, as in taskset.
 struct CoreConfig {
   std::string group{};
-  std::vector<unsigned> cpus{};         ///< A core on each. Empty: cqrt picks `count` CPUs.
+  std::vector<unsigned> cpus{};         ///< A core on each. If empty, cqrt picks `count` CPUs.
   std::optional<unsigned> numa{};       ///< Pick CPUs on this NUMA node.
   std::string near{};                   ///< Pick CPUs near this device.
   std::optional<unsigned> count{};      ///< How many cores; one if empty.
@@ -49,7 +49,7 @@ struct CoreConfig {
   std::optional<std::chrono::nanoseconds> max_spin{};
   std::optional<unsigned> budget{};
   std::optional<unsigned> ack_batch{};
-  std::optional<unsigned> vector{};  ///< The completion vector; else the one nearest the CPU.
+  std::optional<unsigned> vector{};  ///< The completion vector; the CPU's nearest if empty.
   std::optional<Moderation> moderation{};
 
   bool operator==(const CoreConfig&) const = default;
@@ -69,7 +69,7 @@ struct Config {
   std::vector<CoreConfig> cores{};
   bool all_cores = false;  ///< `cores: all`: one per physical core, SMT siblings as its workers.
   std::optional<Moderation> moderation{};
-  /// A callback that holds a thread for longer is reported. Zero turns that off.
+  /// A callback that holds a thread for longer is reported as stuck. Zero turns that off.
   std::chrono::nanoseconds stall_limit = std::chrono::seconds(1);
   std::string stats_socket{};  ///< The path of a Unix socket for `cqrt top`; none if empty.
   /// Set by `load` and `parse`, so that a fault found at start-up can name its line.
@@ -78,7 +78,7 @@ struct Config {
   /// Reads a YAML file, or only its top-level key `section`. Throws an Error that lists every
   /// fault with its line and column.
   static Config load(const std::string& path, std::string_view section = {});
-  /// The same for YAML text.
+  /// Does the same as `load`, for YAML text.
   static Config parse(std::string_view yaml, std::string_view section = {});
 };
 

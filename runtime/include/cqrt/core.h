@@ -19,7 +19,8 @@ struct Access;
 
 /// Owns a timer or a watch. The destructor cancels it, and so does assigning to it.
 ///
-/// Thread: one at a time, which may be in the callback itself. Lifetime: may outlive the Runtime.
+/// Thread: use it from one thread at a time, even from inside its own callback.
+/// Lifetime: may outlive the Runtime.
 class Subscription {
  public:
   Subscription() = default;
@@ -29,10 +30,10 @@ class Subscription {
   Subscription& operator=(const Subscription&) = delete;
   ~Subscription() { cancel(); }
 
-  /// The callback does not start again, and a watched fd may be closed. Waits for a call that is
-  /// under way, except on one of cqrt's threads.
+  /// After this returns, the callback does not start again, and you may close a watched fd. If the
+  /// callback is running, this waits for it, unless you call from one of cqrt's threads.
   void cancel() noexcept;
-  /// Leaves it to run until it is done or the Runtime ends.
+  /// Gives up ownership. The timer or watch goes on until it is done or the Runtime ends.
   void detach() noexcept { job_.reset(); }
 
  private:
@@ -42,8 +43,9 @@ class Subscription {
   std::shared_ptr<detail::Job> job_;
 };
 
-/// One of the runtime's loops. Its callbacks run on its thread, never at the same time as each
-/// other or as a `Dispatch::core` handler. They must not block; what they throw is logged.
+/// One of the runtime's polling loops. One round of the loop is a turn. The core's callbacks run on
+/// its thread, never at the same time as each other or as a `Dispatch::core` handler. They must not
+/// block. If one throws, cqrt logs the exception.
 ///
 /// Thread: any. Lifetime: a copyable handle that may outlive the Runtime; calls then fail with
 /// ECANCELED. What a callback captures must live until it has run or is cancelled.
@@ -53,33 +55,36 @@ class Core {
   [[nodiscard]] std::optional<unsigned> cpu() const noexcept;   ///< Empty if the host drives it.
   [[nodiscard]] std::optional<unsigned> numa() const noexcept;  ///< Empty if the host drives it.
   [[nodiscard]] const std::string& group() const noexcept;
-  [[nodiscard]] std::span<const unsigned> workers() const noexcept;  ///< The CPUs of its pool.
+  [[nodiscard]] std::span<const unsigned> workers() const noexcept;  ///< The CPUs of its workers.
   [[nodiscard]] bool host_driven() const noexcept;
-  /// It takes no more turns, since the Runtime has stopped it or this is a child of fork(). `poll`
-  /// then returns at once.
+  /// True once the core takes no more turns, because the Runtime has stopped it or this process is
+  /// a child of fork(). `poll` then returns at once.
   [[nodiscard]] bool ended() const noexcept;
 
-  /// Runs `function` once, in the order posted, unless the call returns an error.
+  /// Runs `function` once on the core, in the order posted. If this returns an error, it never
+  /// runs.
   std::error_code post(std::function<void()> function) const;
 
-  /// Runs `function` once, no sooner than `delay` from now. Throws Error, as the next two do.
+  /// Runs `function` once, no sooner than `delay` from now. This call, `every` and `watch` throw
+  /// Error on failure.
   [[nodiscard]] Subscription after(std::chrono::nanoseconds delay,
                                    std::function<void()> function) const;
   /// Runs `function` every `period`. Periods that were missed are skipped.
   [[nodiscard]] Subscription every(std::chrono::nanoseconds period,
                                    std::function<void()> function) const;
-  /// Calls `function` while `fd` is ready. Events are epoll's, such as EPOLLIN. An fd can have one
-  /// watch on a core, and must stay open until that is cancelled.
+  /// Calls `function` for as long as `fd` is ready. `events` are epoll's, such as EPOLLIN. An fd
+  /// can have only one watch on each core, and must stay open until that watch is cancelled.
   [[nodiscard]] Subscription watch(int fd, std::uint32_t events,
                                    std::function<void(std::uint32_t events)> function) const;
 
-  /// For a core that the host drives: readable whenever `poll` has work to do. Watch it
-  /// level-triggered, and never read or close it. Throws Error for any other core.
+  /// Returns an fd that is readable whenever `poll` has work to do. Watch it level-triggered, and
+  /// never read or close it. Throws Error unless the host drives this core.
   [[nodiscard]] int fd() const;
-  /// For a core that the host drives: runs one turn, and returns how many completions it took,
-  /// `budget` at most. A host with no loop of its own gives a `timeout`, to sleep first until there
-  /// is work, that much time has passed or a signal has come. Any thread may call; while another
-  /// call is taking a turn, and for any other core, it does nothing.
+  /// Runs one turn of a core that the host drives, and returns how many completions it took, which
+  /// is at most `budget`. With a `timeout`, it first sleeps until there is work, that much time has
+  /// passed or a signal has come; use this if you have no event loop of your own. Any thread may
+  /// call it. It does nothing while another call is taking a turn, or if the core has its own
+  /// thread.
   unsigned poll(unsigned budget = 256, std::chrono::nanoseconds timeout = {}) const noexcept;
 
  private:
@@ -89,9 +94,9 @@ class Core {
   std::shared_ptr<detail::CoreState> state_;
 };
 
-/// The index of the core that the calling thread is working for: on a core's own thread, and in
-/// a callback that a pool runs for one of the core's queues. Empty anywhere else. Several workers
-/// may give the same index at once.
+/// Returns the index of the core that the calling thread is working for. There is one on a core's
+/// own thread, and in a callback that a worker runs for one of the core's queues. Anywhere else the
+/// result is empty. Several workers may get the same index at once.
 [[nodiscard]] std::optional<unsigned> this_core() noexcept;
 
 }  // namespace cqrt

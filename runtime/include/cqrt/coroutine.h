@@ -2,10 +2,10 @@
 
 // co_await for the requests of an Endpoint, from a coroutine of any type.
 //
-// Thread: await on any. The coroutine resumes where the queue's handler would run, or goes on at
-// once on its own thread if the request was refused. Lifetime: the Endpoint handle and the buffers
-// must live until it resumes, and the coroutine must not be destroyed meanwhile: to cancel, close
-// the endpoint.
+// Thread: you may await on any thread. The coroutine resumes where the queue's handler would run.
+// If the request is refused, the coroutine does not suspend, and continues on the same thread.
+// Lifetime: the Endpoint handle and the buffers must live until the coroutine resumes. Do not
+// destroy it while it is suspended. To cancel the wait, close the endpoint, which resumes it.
 
 #include <cqrt/operation.h>
 #include <infiniband/verbs.h>
@@ -20,12 +20,12 @@ namespace cqrt {
 /// Posts its request when it is awaited, and yields the completion. It lives in the coroutine's
 /// frame, so it allocates nothing.
 ///
-/// A refused request yields an errno value in `vendor_err`, with the status IBV_WC_WR_FLUSH_ERR if
-/// the endpoint is closing and IBV_WC_GENERAL_ERR otherwise.
+/// If the post is refused, the completion has an errno value in `vendor_err`. Its status is
+/// IBV_WC_WR_FLUSH_ERR if the endpoint is closing, and IBV_WC_GENERAL_ERR otherwise.
 template <typename Request>
 class [[nodiscard]] Awaitable final : private Operation {
  public:
-  /// `buffer` stands in for the request's `sg_list`.
+  /// If `buffer` is given, it replaces the request's `sg_list`.
   Awaitable(const Endpoint& endpoint, const Request& request,
             std::optional<ibv_sge> buffer = {}) noexcept
       : target_(&endpoint), request_(request), buffer_(buffer) {}
@@ -97,8 +97,8 @@ inline Awaitable<ibv_send_wr> write(const Endpoint& endpoint, ibv_sge from,
   return {endpoint, detail::send_request(IBV_WR_RDMA_WRITE, into), from};
 }
 
-/// Any other ibv_send_wr or ibv_recv_wr: several buffers, immediate data, an atomic. Its `sg_list`
-/// must live until the coroutine resumes.
+/// Posts any other ibv_send_wr or ibv_recv_wr, such as one with several buffers, immediate data or
+/// an atomic. Its `sg_list` must live until the coroutine resumes.
 template <typename Request>
 Awaitable<Request> submit(const Endpoint& endpoint, const Request& request) noexcept {
   return {endpoint, request};

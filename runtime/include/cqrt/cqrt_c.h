@@ -3,8 +3,9 @@
 // cqrt for C11 and C++14, with a stable ABI. The software device is in <cqrt/testing_c.h>.
 //
 // Errors. A call that can fail returns a negative errno value, and cqrt_last_error() has the text.
-// It then has stored NULL in any handle that it was to make, and calls none of your callbacks
-// afterwards. A NULL handle gives -EINVAL, or zero from a call that cannot fail. cqrt's own values:
+// A failed call stores NULL in any handle that it was to make, and never runs the callbacks that
+// you gave it. Passing a NULL handle gives -EINVAL, or zero from a call that cannot fail. These are
+// the values that cqrt itself gives:
 //
 //   EINVAL     a bad config, option or argument   EOVERFLOW     the CQ overran
 //   E2BIG      an option that this cqrt lacks     ECONNABORTED  a QP of this queue failed
@@ -54,7 +55,7 @@ typedef struct cqrt_optional {
 
 typedef void (*cqrt_callback)(void* user);
 
-/// Of the library that is loaded, such as "0.1.0". Thread: any. Lifetime: static.
+/// The version of the loaded library, such as "0.1.0". Thread: any. Lifetime: static.
 const char* cqrt_version(void);
 
 /// The text of this thread's latest failure: the object, the cause and the cure. Never NULL.
@@ -121,12 +122,12 @@ int cqrt_config_create(cqrt_config** config);
 /// Reads a YAML file, or only its top-level key `section` if that is not NULL. The error's text
 /// lists every fault with its line and column.
 int cqrt_config_load(const char* path, const char* section, cqrt_config** config);
-/// The same for YAML text.
+/// Does the same as cqrt_config_load, for YAML text.
 int cqrt_config_parse(const char* yaml, const char* section, cqrt_config** config);
 void cqrt_config_destroy(cqrt_config* config);
 
-/// Changes the fields that are set or not NULL, or on failure none. cqrt_runtime_create checks
-/// that the values make sense together.
+/// Changes the settings whose fields are set or not NULL. If the call fails, it changes nothing.
+/// cqrt_runtime_create checks later that the values make sense together.
 int cqrt_config_set(cqrt_config* config, const cqrt_settings* settings);
 int cqrt_config_add_entry(cqrt_config* config, const cqrt_core_entry* entry);
 void cqrt_config_clear_entries(cqrt_config* config);
@@ -142,20 +143,21 @@ int cqrt_config_get_entry(const cqrt_config* config, size_t index, cqrt_core_ent
 typedef struct cqrt_runtime_options {
   size_t struct_size;
   void* user;
-  /// Cores with no thread, in the group "host", which you drive with cqrt_core_poll. They follow
-  /// the config's cores, and replace the default core of a config that lists none.
+  /// How many cores to make that have no thread. The host (your program) drives them with
+  /// cqrt_core_poll. They are in the group "host", and are numbered after the config's cores. If
+  /// the config lists no cores, they replace its default core.
   size_t host_cores;
-  /// Runs once on each core's pinned thread. An errno value, of either sign, makes
-  /// cqrt_runtime_create fail with it. On a host's core it runs in the first poll, and a failure is
-  /// only logged.
+  /// Runs once on each core's pinned thread. Return 0, or an errno value of either sign to make
+  /// cqrt_runtime_create fail with it. On a core that the host drives, it runs in the first poll,
+  /// and a failure is only logged.
   int (*on_start)(void* user, const cqrt_core* core);
-  /// Runs after each turn's handlers, messages and timers, and before any sleep: the place to ring
-  /// doorbells. Returning true, for "found work", keeps the core awake.
+  /// Runs after each turn's handlers, posted functions and timers, and before the core sleeps, so
+  /// it is the place to ring doorbells. Return true if you found work, to keep the core awake.
   bool (*on_turn)(void* user, const cqrt_core* core);
   /// Runs once on each core that started, after its last other callback.
   void (*on_exit)(void* user, const cqrt_core* core);
   /// Gets the log lines in place of standard error, from any thread, one at a time. A line has no
-  /// newline, lasts for the call, and may hold '%'.
+  /// newline, is valid only during the call, and may contain '%'.
   void (*on_log)(void* user, enum cqrt_log_level level, const char* line);
 } cqrt_runtime_options;
 
@@ -164,18 +166,20 @@ typedef struct cqrt_runtime_options {
 int cqrt_runtime_create(const cqrt_config* config, const cqrt_runtime_options* options,
                         cqrt_runtime** runtime);
 
-/// Closes every queue, waits for each `on_closed` and joins the threads. It polls the host's cores
-/// itself meanwhile. Handles of devices, queues and subscriptions stay yours to free.
+/// Closes every queue, waits for each `on_closed` and joins the threads. While it waits, it polls
+/// the cores that the host drives. You must still free your device, queue and subscription handles.
 ///
-/// Thread: none of the runtime's own, where it would wait for itself and so aborts.
+/// Thread: any but the runtime's own. There it would wait for itself, so it aborts the process.
 void cqrt_runtime_destroy(cqrt_runtime* runtime);
 
 size_t cqrt_runtime_core_count(const cqrt_runtime* runtime);
-/// NULL if there is no such core. Lifetime: the runtime's, as for the core that a hook gets.
+/// Returns NULL if there is no such core. Lifetime: the pointer is valid until the runtime is
+/// destroyed, and so is the one that a hook gets.
 const cqrt_core* cqrt_runtime_core(const cqrt_runtime* runtime, size_t index);
 
-// Core: one of the runtime's loops. Its callbacks run on its thread, never at the same time as each
-// other or as a CQRT_DISPATCH_CORE handler, and must not block.
+// Core: one of the runtime's polling loops. One round of the loop is a turn. The core's callbacks
+// run on its thread, never at the same time as each other or as a CQRT_DISPATCH_CORE handler. They
+// must not block.
 //
 // Thread: any. Lifetime: see cqrt_runtime_core and cqrt_core_copy.
 
@@ -187,24 +191,25 @@ unsigned cqrt_core_index(const cqrt_core* core);
 int cqrt_core_cpu(const cqrt_core* core);   ///< -1 if the host drives it.
 int cqrt_core_numa(const cqrt_core* core);  ///< -1 if the host drives it.
 bool cqrt_core_host_driven(const cqrt_core* core);
-/// Lifetime: the handle's.
+/// Lifetime: the string lasts as long as the handle.
 const char* cqrt_core_group(const cqrt_core* core);
-/// Returns how many workers its pool has, and their CPUs if `cpus` is not NULL. Lifetime: the
-/// handle's.
+/// Returns how many workers its pool has, and stores their CPUs if `cpus` is not NULL. Lifetime:
+/// the array lasts as long as the handle.
 size_t cqrt_core_workers(const cqrt_core* core, const unsigned** cpus);
 
-/// The index of the core that this thread is working for: on a core's own thread, and in a callback
-/// that a pool runs for one of the core's queues. -ENOENT anywhere else.
+/// Returns the index of the core that this thread is working for. There is one on a core's own
+/// thread, and in a callback that a worker runs for one of its queues. Elsewhere it gives -ENOENT.
 int cqrt_this_core(void);
 
-/// Runs `function` exactly once, in the order posted. Lifetime: that is the last use of `user`.
+/// Runs `function` exactly once, in the order posted. Lifetime: it is the last to use `user`.
 int cqrt_core_post(const cqrt_core* core, cqrt_callback function, void* user);
 
-// Timers and watches. `*subscription` is stored before the callback can run. With NULL for it, the
-// work goes on until it is done or the runtime ends.
+// Timers and watches. `*subscription` is stored before the callback can run. If `subscription` is
+// NULL, you cannot cancel the work, which goes on until it is done or the runtime ends.
 //
 // Lifetime: `release`, if not NULL, runs once after the last use of `user`: when the work is done
-// or cancelled, or the runtime ends. It runs on the core, or before the call returns on its caller.
+// or cancelled, or the runtime ends. It runs either on the core, or on the calling thread before
+// the call that sets up the work returns.
 
 /// Runs `function` once, no sooner than `delay_ns` from now.
 int cqrt_core_after(const cqrt_core* core, int64_t delay_ns, cqrt_callback function, void* user,
@@ -212,17 +217,18 @@ int cqrt_core_after(const cqrt_core* core, int64_t delay_ns, cqrt_callback funct
 /// Runs `function` every `period_ns`. Periods that were missed are skipped.
 int cqrt_core_every(const cqrt_core* core, int64_t period_ns, cqrt_callback function, void* user,
                     cqrt_callback release, cqrt_subscription** subscription);
-/// Calls `function` while `fd` is ready. Events are epoll's, such as EPOLLIN. An fd can have one
-/// watch on a core, and must stay open until that is cancelled.
+/// Calls `function` for as long as `fd` is ready. `events` are epoll's, such as EPOLLIN. An fd can
+/// have only one watch on each core, and must stay open until that watch is cancelled.
 int cqrt_core_watch(const cqrt_core* core, int fd, uint32_t events,
                     void (*function)(void* user, uint32_t events), void* user,
                     cqrt_callback release, cqrt_subscription** subscription);
 
-/// Frees the handle. The callback does not start again, and a watched fd may be closed. Waits for
-/// a call that is under way, except on one of cqrt's threads.
+/// Cancels the work and frees the handle. After this returns, the callback does not start again,
+/// and you may close a watched fd. If the callback is running, this waits for it, unless you call
+/// from one of cqrt's threads.
 ///
-/// Thread: any, the callback included. Lifetime: call this or the next once for each handle, also
-/// after a timer has fired; the runtime may be gone by then.
+/// Thread: any, the callback included. Lifetime: call this or cqrt_subscription_detach once for
+/// each handle, even if its timer has already fired. You may do so after the runtime is gone.
 void cqrt_subscription_cancel(cqrt_subscription* subscription);
 /// Frees the handle, and leaves the work to go on.
 void cqrt_subscription_detach(cqrt_subscription* subscription);
@@ -230,10 +236,11 @@ void cqrt_subscription_detach(cqrt_subscription* subscription);
 /// For a core that the host drives: returns an fd that is readable whenever cqrt_core_poll has work
 /// to do. Watch it level-triggered, and never read or close it.
 int cqrt_core_fd(const cqrt_core* core);
-/// For a core that the host drives: runs one turn, and returns how many completions it took,
-/// `budget` at most. With a timeout other than zero it first sleeps until there is work, that much
-/// time has passed or a signal has come; a negative one has no limit. While another call is taking
-/// a turn it does nothing. Gives -ECANCELED once the runtime has ended, and in a child of fork().
+/// Runs one turn of a core that the host drives, and returns how many completions it took, which is
+/// at most `budget`. With a timeout other than zero, it first sleeps until there is work, that much
+/// time has passed or a signal has come. A negative timeout has no limit. The call does nothing
+/// while another is taking a turn. It gives -ECANCELED once the runtime has ended, and in a child
+/// of fork().
 int cqrt_core_poll(const cqrt_core* core, unsigned budget, int64_t timeout_ns);
 
 // Device: an ibv_context that queues can be created on.
@@ -263,23 +270,24 @@ enum cqrt_device_flags {
 typedef struct cqrt_device_options {
   size_t struct_size;
   void* user;
-  /// Gets every asynchronous event, acked and in order, on the housekeeping thread. Keep it short:
-  /// later events and retirements wait for it. `event` lasts for the call. It may run before
-  /// the device's handle is stored.
+  /// Gets every asynchronous event, already acked and in order, on the housekeeping thread. Keep it
+  /// short, because later events and retirements wait for it. `event` is valid only during the
+  /// call. The first call may come before the device's handle has been stored.
   void (*on_event)(void* user, const cqrt_device_event* event);
   /// Runs once, on any thread, after the last use of `user`: when the device's handles and queues
-  /// are gone, or the runtime is. Needs `on_event`.
+  /// are gone, or the runtime is. Set it only together with `on_event`.
   cqrt_callback release;
   uint64_t flags;  ///< Of enum cqrt_device_flags.
 } cqrt_device_options;
 
-/// Opens a new context on the device of that name, or a software device for "soft". With NULL it
-/// takes the config's `device`, else the first RDMA device. `options` may be NULL.
+/// Opens a new context on the device of that name, or a software device for "soft". If `name` is
+/// NULL, it opens the config's `device`, or else the first RDMA device. `options` may be NULL.
 int cqrt_device_open(cqrt_runtime* runtime, const char* name, const cqrt_device_options* options,
                      cqrt_device** device);
-/// Borrows a context, which must outlive the handle and its queues. That goes for the runtime too,
-/// if an `on_closed` gave an error. Attaching a context that the runtime already has gives another
-/// handle to the same device, and options that ask for more are refused.
+/// Borrows a context, which must outlive the handle and its queues. If an `on_closed` gave an
+/// error, a CQ still exists, so the context must outlive the runtime too. Attaching a context that
+/// is still attached gives another handle to the same device, with its first options. That call
+/// fails if it sets `on_event`, or sets CQRT_DEVICE_READ_EVENTS when the first did not.
 int cqrt_device_attach(cqrt_runtime* runtime, struct ibv_context* context,
                        const cqrt_device_options* options, cqrt_device** device);
 /// Frees the handle. When the last is gone and the last queue has closed, cqrt closes a context
@@ -288,19 +296,20 @@ int cqrt_device_attach(cqrt_runtime* runtime, struct ibv_context* context,
 void cqrt_device_release(cqrt_device* device);
 
 struct ibv_context* cqrt_device_context(const cqrt_device* device);
-/// Lifetime: the handle's.
+/// Lifetime: the string lasts as long as the handle.
 const char* cqrt_device_name(const cqrt_device* device);
-/// Passes on an event that you read from a borrowed context, in place of ibv_ack_async_event. Does
-/// not block. After an error the ack is still yours.
+/// Passes on an event that you read from a borrowed context. Call it in place of
+/// ibv_ack_async_event. It does not block. If it fails, it has not acked the event, and you must.
 int cqrt_device_forward(const cqrt_device* device, const struct ibv_async_event* event);
 
 // Queue: one CQ, polled by one core.
 //
 // Thread: any, the queue's own callbacks included. Lifetime: a handle is valid until
-// cqrt_queue_destroy, while it has a cqrt_queue_ref, and in the queue's callbacks. It is safe to
-// use after the queue has closed and after the runtime is gone; calls then give -ECANCELED.
+// cqrt_queue_destroy. After that it is still valid inside the queue's callbacks, and for as long as
+// you hold a reference from cqrt_queue_ref. A valid handle is safe to use after the queue has
+// closed and after the runtime is gone; calls then give -ECANCELED.
 
-/// One or more completions of a queue, in CQ order, where the poll put them.
+/// The completions that one poll of a queue gave: one or more, in CQ order, and not copied.
 /// Lifetime: until the handler returns.
 typedef struct cqrt_batch {
   size_t struct_size;
@@ -321,11 +330,11 @@ typedef struct cqrt_error {
 enum cqrt_dispatch {
   CQRT_DISPATCH_POOL = 0,     ///< On the core's workers, if any; one at a time, in order.
   CQRT_DISPATCH_CORE = 1,     ///< On the core's thread, so its handlers can share state.
-  CQRT_DISPATCH_PARALLEL = 2  ///< As POOL, but batches may run at once. Other callbacks run alone.
+  CQRT_DISPATCH_PARALLEL = 2  ///< Like POOL, but batches may overlap. Other callbacks run alone.
 };
 
 enum cqrt_queue_flags {
-  /// Refuses a placement where the handler would run on a core's thread.
+  /// The handler may block, so creation fails unless it would run on a worker.
   CQRT_QUEUE_MAY_BLOCK = 1
 };
 
@@ -333,24 +342,26 @@ enum cqrt_queue_flags {
 typedef struct cqrt_queue_options {
   size_t struct_size;
   void* user;
-  /// Without one, the queue is a wait object: see cqrt_queue_wait.
+  /// The handler. A queue without one is a wait object, which you read with cqrt_queue_wait.
   void (*on_completions)(void* user, const cqrt_batch* batch);
-  /// Errors are logged if there is none.
+  /// If this is NULL, cqrt logs the queue's errors.
   void (*on_error)(void* user, cqrt_queue* queue, const cqrt_error* error);
-  /// Runs once, last. An error (-EBUSY: QPs still use it; -ETIMEDOUT: you have not acked one of its
-  /// async events) means that the CQ is not destroyed yet; cqrt destroys it once it can.
+  /// Runs once, after all other callbacks. An error means that cqrt could not destroy the CQ yet,
+  /// and will do so once it can. -EBUSY means that QPs still use the CQ, and -ETIMEDOUT that you
+  /// have read one of the CQ's async events and have not acked it.
   void (*on_closed)(void* user, cqrt_queue* queue, int error);
   const char* name;  ///< For logs and errors.
   /// Must cover every request that can be outstanding on the CQ, unsignalled sends included: an
   /// overrun loses completions for good. 256 if zero.
   unsigned depth;
-  unsigned budget;    ///< Completions per turn; the core's if zero.
+  unsigned budget;    ///< Completions per turn. Zero means the core's budget.
   uint32_t dispatch;  ///< An enum cqrt_dispatch.
   uint32_t flags;     ///< Of enum cqrt_queue_flags.
-  // At most one of these three. The default is the core with the fewest queues, near the device.
+  // Set at most one of these three to choose the core. By default, cqrt picks the core with the
+  // fewest queues among those near the device.
   const char* group;
   cqrt_optional core;
-  const cqrt_queue* with;  ///< The same core as this queue, and their callbacks never overlap.
+  const cqrt_queue* with;  ///< Use that queue's core. The two queues' callbacks never overlap.
 } cqrt_queue_options;
 
 /// Creates the CQ on the calling thread, and never waits for a core. `options` may be NULL.
@@ -358,59 +369,65 @@ typedef struct cqrt_queue_options {
 int cqrt_queue_create(cqrt_runtime* runtime, const cqrt_device* device,
                       const cqrt_queue_options* options, cqrt_queue** queue);
 
-/// Closes the queue, starts no further completion handler, and gives up the creator's reference.
-/// Call it once for each queue; `on_closed` is a good place. It waits for `on_closed`, except
-/// inside any of cqrt's callbacks. For a queue on a core that the host drives it waits only for a
-/// turn that is under way, and a later poll runs `on_closed`.
+/// Closes the queue, drops the completions that have not reached the handler, and gives up the
+/// creator's reference. Call it once for each queue; `on_closed` is a good place. It waits for
+/// `on_closed`, with two exceptions. Inside any of cqrt's callbacks it does not wait. If the host
+/// drives the queue's core, it waits only for a turn that is under way, and a later poll runs
+/// `on_closed`.
 void cqrt_queue_destroy(cqrt_queue* queue);
 
-/// Keeps the handle valid, though not the queue open, until cqrt_queue_unref. Returns `queue`.
+/// Keeps the handle valid until cqrt_queue_unref, even if the queue closes. Returns `queue`.
 cqrt_queue* cqrt_queue_ref(cqrt_queue* queue);
 void cqrt_queue_unref(cqrt_queue* queue);
 
-/// For your QPs' `send_cq` and `recv_cq`. Never poll, arm, resize or destroy it yourself. NULL once
-/// a closing queue has run its last handler.
+/// The CQ to give to your QPs as `send_cq` and `recv_cq`. Never poll, arm, resize or destroy it
+/// yourself. Returns NULL once a closing queue has run its last handler.
 struct ibv_cq* cqrt_queue_cq(const cqrt_queue* queue);
-/// Lifetime: the handle's.
+/// Lifetime: the string lasts as long as the handle.
 const char* cqrt_queue_name(const cqrt_queue* queue);
 /// An index for cqrt_runtime_core.
 unsigned cqrt_queue_core(const cqrt_queue* queue);
 
-/// Starts to close and returns at once. Pending retirements and fences finish, what is then in the
-/// CQ is delivered, the CQ is destroyed, and `on_closed` runs last.
+/// Starts to close the queue and returns at once. Pending retirements and fences finish first. Then
+/// cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed` last.
 void cqrt_queue_close(const cqrt_queue* queue);
 
-// The next three run their callback exactly once, where the handler runs and never at the same time
-// as it. Lifetime: that is the last use of `user`.
+// When one of the next three calls succeeds, its callback runs exactly once, where the handler runs
+// and never at the same time as the handler. Lifetime: the callback is the last to use `user`.
 
-/// Moves `qp` to the error state and calls `done` when its last completion has been handled, on
-/// this queue and on the QP's other one. With no error, the QP and its buffers are safe to release.
-/// With one (-ETIMEDOUT if the device did not confirm the drain within `limit_ns`, 5 s if zero),
-/// destroy the QP and then fence each of its queues; for one that refuses, wait for `on_closed`.
-/// Stop posting to the QP first, and keep it until `done` runs.
+/// Moves `qp` to the error state and calls `done` when the QP's last completion has been handled,
+/// both on this queue and on the QP's other queue, if it has two. Stop posting to the QP first, and
+/// keep it alive until `done` runs.
+///
+/// If `done` gets no error, the QP and its buffers are safe to release. If it gets one, the CQs may
+/// still hold completions of the QP. Destroy the QP, fence each of its queues, and release the
+/// buffers when the fences are done. A queue that is closing may refuse the fence; wait for that
+/// queue's `on_closed` instead. The error is -ETIMEDOUT if the device did not confirm the drain
+/// within `limit_ns`. A limit of zero means 5 s.
 int cqrt_queue_retire(const cqrt_queue* queue, struct ibv_qp* qp, int64_t limit_ns,
                       void (*done)(void* user, int error), void* user);
-/// Calls `done` when all that is now in the CQ has been handled, which it cannot tell while the
-/// queue is stalled: do not leave it to `done` to drop the leases. Refused after a close, except
-/// while a retirement is pending or in its callback.
+/// Calls `done` when everything now in the CQ has been handled. A queue that is paused by held
+/// leases is not polled, so its fence waits. Drop the leases first: if only `done` drops them, it
+/// never runs. A closing queue refuses a fence, except while a retirement is pending or from that
+/// retirement's callback.
 int cqrt_queue_fence(const cqrt_queue* queue, cqrt_callback done, void* user);
-/// Refused when a fence would be.
+/// Runs `function`. A closing queue refuses this call under the same rule as a fence.
 int cqrt_queue_post(const cqrt_queue* queue, cqrt_callback function, void* user);
 
-/// Resizes the CQ on the calling thread. After a refusal the queue works as before.
+/// Resizes the CQ on the calling thread. If the device refuses, the queue keeps its old depth.
 int cqrt_queue_resize(const cqrt_queue* queue, unsigned depth);
 
-/// For a queue with no `on_completions`: blocks until there are completions, copies out as many as
-/// fit and returns how many, never zero. What arrived before a close or a fault comes first, and
-/// then the error. A negative timeout has no limit. A close ends the wait, and so does
-/// cqrt_queue_destroy if the waiter holds a cqrt_queue_ref.
+/// Blocks until there are completions, copies out as many as fit and returns how many, which is
+/// never zero. The queue must have no `on_completions`. A negative timeout has no limit. After a
+/// close or a fault, calls return the completions that arrived before it, and then the error.
+/// cqrt_queue_destroy also ends the wait, but the waiter must then hold its own cqrt_queue_ref.
 ///
-/// Thread: on a core's or the housekeeping thread, any timeout but zero gives -EDEADLK.
+/// Thread: on a core's thread or the housekeeping thread, any timeout but zero gives -EDEADLK.
 int cqrt_queue_wait(const cqrt_queue* queue, struct ibv_wc* entries, size_t capacity,
                     int64_t timeout_ns);
 
-/// Owns the entries of a batch after its handler has returned. A queue whose leases hold `depth`
-/// entries or more is not polled until some are dropped.
+/// Owns the entries of a batch after its handler has returned. When a queue's leases hold `depth`
+/// entries or more, the queue is paused: it is not polled until you drop some.
 ///
 /// Thread: pass it by value to any thread, and drop exactly one copy. Lifetime: may outlive its
 /// queue and the runtime.
@@ -420,8 +437,8 @@ typedef struct cqrt_lease {
   void* internal[6];
 } cqrt_lease;
 
-/// Keeps the entries where they are, with no copy and no allocation.
-/// Thread and lifetime: in the handler, with the very pointer that it got.
+/// Keeps the entries valid until the lease is dropped, with no copy and no allocation.
+/// Thread and lifetime: call it in the handler, with the handler's own `batch` pointer, not a copy.
 cqrt_lease cqrt_batch_keep(const cqrt_batch* batch);
 /// Gives the entries back and zeroes the lease. Does nothing to a zeroed one.
 void cqrt_lease_drop(cqrt_lease* lease);
@@ -429,10 +446,10 @@ void cqrt_lease_drop(cqrt_lease* lease);
 /// A callback for one request. Make it a member of your request's struct, and post with
 /// `wr_id = cqrt_operation_id(&request->operation)`.
 ///
-/// Thread: `on_complete` runs where the queue's handler does. Lifetime: it must stay in place until
-/// then, and the callback may free it or post it again. Retire the QP before you close the queue,
-/// so that every request completes. Those that an overrun, a dead device or a retirement that
-/// failed has lost never do: keep your own list to release them.
+/// Thread: `on_complete` runs where the queue's handler does. Lifetime: the operation must stay in
+/// place until then, and the callback may free it or post it again. Retire the QP before you close
+/// the queue, so that every request completes. An overrun, a dead device or a failed retirement can
+/// lose requests, and those get no callback. Keep your own list so that you can release them.
 typedef struct cqrt_operation {
   void (*on_complete)(struct cqrt_operation* operation, const struct ibv_wc* entry);
 } cqrt_operation;
@@ -440,9 +457,10 @@ typedef struct cqrt_operation {
 // NOLINTNEXTLINE(clang-diagnostic-unused-function): only where the header is checked alone.
 static inline uint64_t cqrt_operation_id(cqrt_operation* operation) { return (uintptr_t)operation; }
 
-/// An `on_completions` for a queue where every wr_id is a cqrt_operation_id or zero. It skips zero,
-/// which suits unsignalled sends: they complete only if they fail. It ignores `user`. If a callback
-/// throws, so does this, after the batch; only a C++ caller may wrap it then.
+/// Use this as the `on_completions` of a queue where every wr_id is a cqrt_operation_id or zero. It
+/// skips entries whose wr_id is zero, so give that to unsignalled sends, which complete only if
+/// they fail. It ignores `user`. If a C++ callback throws, this finishes the batch and then
+/// rethrows, so in that case only C++ code may call it from a handler of its own.
 void cqrt_complete_operations(void* user, const cqrt_batch* batch);
 
 // Statistics: totals since the queue or runtime was made. Each is exact, but they are not read at
@@ -457,7 +475,7 @@ typedef struct cqrt_queue_stats {
   size_t struct_size;
   uint64_t id;  ///< Unique in its runtime, which names need not be.
   const char* name;
-  uint64_t completions;  ///< Polled from the CQ for the host.
+  uint64_t completions;  ///< Polled from the CQ, not counting cqrt's own markers.
   /// Those of them that failed, by enum ibv_wc_status. The last slot also takes any above it.
   uint64_t errors[CQRT_STATUS_SLOTS];
   uint64_t events;              ///< Read from the completion channel.
@@ -467,9 +485,9 @@ typedef struct cqrt_queue_stats {
   unsigned stalled;             ///< 1 if it is paused now.
   unsigned core;
   unsigned ring_fill;        ///< Batches that are polled and not yet handled.
-  unsigned ring_size;        ///< How many there may be; zero if the core calls the handler.
+  unsigned ring_size;        ///< The limit of `ring_fill`; zero if the core calls the handler.
   int64_t handoff_delay_ns;  ///< From poll to handler: a moving average.
-  int64_t handler_time_ns;   ///< Of one batch: a moving average.
+  int64_t handler_time_ns;   ///< Time to handle one batch: a moving average.
 } cqrt_queue_stats;
 
 /// Taken from a sample of each queue's batches. Bucket i counts the values up to 2^i that fit no
@@ -490,9 +508,9 @@ typedef struct cqrt_core_stats {
   int64_t asleep_ns;
   uint64_t completions;  ///< Of all its queues, closed ones included.
   uint64_t wakeups;
-  uint64_t empty_wakeups;  ///< Those that found nothing to do.
+  uint64_t empty_wakeups;  ///< Wakeups that found nothing to do.
   unsigned queues;
-  unsigned hot_queues;
+  unsigned hot_queues;     ///< Queues that the core polls on every turn.
   int64_t spin_window_ns;  ///< INT64_MAX for a core that never sleeps.
   cqrt_histogram batch_size;
   cqrt_histogram handoff_delay_ns;  ///< Pooled queues only.
@@ -503,8 +521,8 @@ typedef struct cqrt_core_stats {
 /// A callback that has held its thread for longer than the config's `stall_limit`, and still does.
 typedef struct cqrt_stuck_callback {
   size_t struct_size;
-  const char* queue;  ///< Empty for a post, timer, watch or hook.
-  int64_t time_ns;    ///< So far, at least.
+  const char* queue;  ///< Empty for a core's post, timer, watch or hook.
+  int64_t time_ns;    ///< It has been running for at least this long.
 } cqrt_stuck_callback;
 
 int cqrt_queue_get_stats(const cqrt_queue* queue, cqrt_queue_stats* out);

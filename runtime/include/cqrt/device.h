@@ -16,9 +16,9 @@ struct Access;
 }  // namespace detail
 
 struct DeviceOptions {
-  /// Gets every asynchronous event, in order, on the runtime's housekeeping thread. It is already
-  /// acked, so the handler may destroy the QP that it names. Keep it short:
-  /// later events and retirements wait for it.
+  /// Gets every asynchronous event, in order, on the runtime's housekeeping thread. The event is
+  /// already acked, so the callback may destroy the QP that it names. Keep the callback short,
+  /// because later events and `retire` calls wait for it.
   std::function<void(const DeviceEvent&)> on_event{};
   /// Hands a borrowed context's async fd to cqrt. Otherwise the host reads it and calls
   /// Device::forward. cqrt always reads the events of a device that it opened.
@@ -40,8 +40,8 @@ class Device {
   [[nodiscard]] const std::string& name() const noexcept;
 
   /// Passes on an event that the host read from a borrowed context. Call it in place of
-  /// ibv_ack_async_event: it copies the event, acks it, and only then tells anyone. Does not block.
-  /// After an error the ack is still yours.
+  /// ibv_ack_async_event: it copies the event and acks it before any callback hears of it. It does
+  /// not block. If it returns an error, it has not acked the event, and you must.
   std::error_code forward(const ibv_async_event& event) const;
 
  private:

@@ -31,9 +31,9 @@
 namespace cqrt {
 
 struct PrometheusOptions {
-  std::string prefix = "cqrt";  ///< Of every metric's name. It tells two runtimes apart.
-  /// How many values the `queue` label may have, besides "(other)", which stands for the rest.
-  /// Free places go to the busiest, and are kept while a queue with that label is open.
+  std::string prefix = "cqrt";  ///< Starts every metric's name. Give each runtime its own.
+  /// How many values the `queue` label may have. The remaining queues are added up under "(other)".
+  /// When there is room, the busiest get a value, which lasts while a queue with it is open.
   std::size_t max_queue_labels = 100;
   /// Gives the label for a queue's name, such as "client" for "client-7"; empty means "(other)".
   /// Queues that share a label are added up. By default the label is the name.
@@ -311,7 +311,7 @@ class PrometheusCollector : public prometheus::Collectable {
   explicit PrometheusCollector(const Runtime& runtime, PrometheusOptions options = {})
       : PrometheusCollector([&runtime] { return runtime.stats(); }, std::move(options)) {}
 
-  /// For snapshots that come another way, all of one runtime.
+  /// Takes its snapshots from `source`. They must all be of the same runtime.
   explicit PrometheusCollector(std::function<Stats()> source, PrometheusOptions options = {})
       : source_(std::move(source)), options_(std::move(options)) {
     constexpr std::string_view allowed =

@@ -26,9 +26,9 @@ struct Access;
 
 /// Where a queue's callbacks run.
 enum class Dispatch {
-  pool,      ///< In the core's arena, one at a time, in order. Without workers, as `core`.
+  pool,      ///< On the core's workers, one at a time, in order. On the core if it has none.
   core,      ///< On the core's thread, so the handlers of one core can share state without locks.
-  parallel,  ///< As `pool`, but batches may run at once. Other callbacks still run alone.
+  parallel,  ///< Like `pool`, but several batches may run at once. Other callbacks run alone.
 };
 
 struct WaitResult {
@@ -56,45 +56,51 @@ class QueueRef {
   explicit operator bool() const noexcept { return state_ != nullptr; }
   bool operator==(const QueueRef&) const = default;
 
-  /// For your QPs' `send_cq` and `recv_cq`. Never poll, arm, resize or destroy it yourself.
-  /// Null once a closing queue has run its last handler.
+  /// The CQ to give to your QPs as `send_cq` and `recv_cq`. Never poll, arm, resize or destroy it
+  /// yourself. Returns null once a closing queue has run its last handler.
   [[nodiscard]] ibv_cq* cq() const noexcept;
   [[nodiscard]] const std::string& name() const noexcept;
   [[nodiscard]] unsigned core() const noexcept;  ///< An index into Runtime::cores().
   [[nodiscard]] QueueStats stats() const;
 
-  /// Starts to close and returns at once. Pending `retire` and `fence` calls finish, what is then
-  /// in the CQ is delivered, the CQ is destroyed, and `on_closed` runs last.
+  /// Starts to close the queue and returns at once. Pending `retire` and `fence` calls finish
+  /// first. Then cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed` last.
   void close() const noexcept;
 
-  /// Moves `qp` to the error state and calls `done` when its last completion has been handled, on
-  /// this queue and on the QP's other one. With no error, the QP and its buffers are safe to
-  /// release. With one (ETIMEDOUT if the device did not confirm the drain within `limit`, not
-  /// counting time spent stalled), destroy the QP and then `fence` each of its queues; for one
-  /// that refuses, wait for its `on_closed`.
+  /// Moves `qp` to the error state and calls `done` when the QP's last completion has been handled,
+  /// both on this queue and on the QP's other queue, if it has two. Stop posting to the QP first,
+  /// though a handler that is already running may finish. Keep the QP alive until `done` runs.
   ///
-  /// Stop posting to the QP first; a handler that is already running may finish. Keep the QP alive
-  /// until `done` runs. If the call itself returns an error, nothing was done and `done` will not
-  /// run.
+  /// If `done` gets no error, the QP and its buffers are safe to release. If it gets one, the CQs
+  /// may still hold completions of the QP. Destroy the QP, `fence` each of its queues, and release
+  /// the buffers when the fences are done. A queue that is closing may refuse the fence; wait for
+  /// that queue's `on_closed` instead. The error is ETIMEDOUT if the device did not confirm the
+  /// drain within `limit`. Time during which a queue is paused does not count towards the limit.
+  ///
+  /// If the call itself returns an error, nothing was done and `done` will not run.
   std::error_code retire(ibv_qp* qp, std::function<void(std::error_code)> done,
                          std::chrono::nanoseconds limit = std::chrono::seconds(5)) const;
 
-  /// Calls `done` when all that is now in the CQ has been handled, which it cannot tell while
-  /// the queue is stalled: do not leave it to `done` to drop the leases. Refused after `close`,
-  /// except while a `retire` is pending or in its callback; `done` then does not run.
+  /// Calls `done` when everything now in the CQ has been handled. A queue that is paused by held
+  /// leases is not polled, so its fence waits. Drop the leases first: if only `done` drops them, it
+  /// never runs.
+  ///
+  /// After `close`, the call returns an error and `done` does not run. The exception is that a
+  /// closing queue still accepts a fence while a `retire` is pending, or from its callback.
   std::error_code fence(std::function<void()> done) const;
 
-  /// Runs `function` where the handler runs, and never at the same time as it. Refused when
-  /// `fence` would be.
+  /// Runs `function` where the handler runs, and never at the same time as the handler. A closing
+  /// queue refuses this call under the same rule as `fence`.
   std::error_code post(std::function<void()> function) const;
 
-  /// Resizes the CQ on the calling thread and returns the device's answer. After a refusal the
-  /// queue works as before.
+  /// Resizes the CQ on the calling thread and returns the device's answer. If the device refuses,
+  /// the queue goes on working at its old depth.
   [[nodiscard]] std::error_code resize(unsigned depth) const;
 
-  /// For a queue with no `on_completions`: blocks until there are completions, and copies out as
-  /// many as fit. What arrived before a close or a fault comes first, and then the error. On a
-  /// core's or the housekeeping thread, any timeout but zero is refused with EDEADLK.
+  /// Blocks until there are completions, and copies out as many as fit. The queue must have no
+  /// `on_completions`. After a close or a fault, calls return the completions that arrived before
+  /// it, and then the error. A core's thread and the housekeeping thread must not block, so there
+  /// any timeout but zero gives EDEADLK.
   [[nodiscard]] WaitResult wait(
       std::span<ibv_wc> out,
       std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) const noexcept;
@@ -109,10 +115,11 @@ class QueueRef {
 
 /// Owns a queue: one CQ, polled by one core.
 ///
-/// The destructor closes the queue and starts no further completion handler. It also waits for
-/// `on_closed`, except inside any of cqrt's callbacks, those that Core::poll runs included. For a
-/// queue on a core that the host drives, it waits only for a turn that is under way, and a later
-/// `poll` runs `on_closed`. Assigning to a Queue does the same.
+/// The destructor closes the queue, and drops the completions that have not reached the handler. It
+/// then waits for `on_closed`, with two exceptions. Inside any of cqrt's callbacks, including those
+/// that Core::poll runs, it does not wait. If the host drives the queue's core, it waits only for a
+/// turn that is under way, and a later `poll` runs `on_closed`. Assigning to a Queue ends the queue
+/// that it held in the same way.
 class Queue : public QueueRef {
  public:
   Queue() = default;
@@ -130,27 +137,31 @@ class Queue : public QueueRef {
   std::shared_ptr<detail::QueueState> owned_;  // Stays, even if the base is assigned to.
 };
 
-/// What the callbacks capture must live until `on_closed` has returned. They are destroyed then.
+/// What the callbacks capture must live until `on_closed` has returned. After that, cqrt destroys
+/// the callbacks.
 struct QueueOptions {
   std::string name{};  ///< For logs and errors.
   /// Must cover every request that can be outstanding on the CQ, unsignalled sends included: an
   /// overrun loses completions for good.
   unsigned depth = 256;
-  std::optional<unsigned> budget{};  ///< Completions per turn; the core's if empty.
+  std::optional<unsigned> budget{};  ///< Completions per turn. Defaults to the core's budget.
   Dispatch dispatch = Dispatch::pool;
-  bool may_block = false;  ///< Refuses a placement where the handler would run on a core's thread.
+  bool may_block = false;  ///< If set, creation fails unless the handler would run on a worker.
 
-  // At most one of these three. The default is the core with the fewest queues, near the device.
+  // Set at most one of these three to choose the core. By default, cqrt picks the core with the
+  // fewest queues among those near the device.
   std::string group{};
   std::optional<unsigned> core{};
-  QueueRef with{};  ///< The same core as this queue, and their callbacks never overlap.
+  QueueRef with{};  ///< Use that queue's core. The two queues' callbacks never overlap.
 
-  /// Without one, the queue is a wait object: see QueueRef::wait.
+  /// The handler. A queue without one is a wait object, which you read with QueueRef::wait.
   std::function<void(Batch)> on_completions{};
-  /// A CQ overrun, a failed QP, a dead device or a callback that threw. Logged if there is none.
+  /// Reports a CQ overrun, a failed QP, a dead device or a callback that threw. If this is empty,
+  /// cqrt logs those errors.
   std::function<void(const Error&)> on_error{};
-  /// Runs once, last. An error (EBUSY: QPs still use it; ETIMEDOUT: the host has not acked one of
-  /// its async events) means that the CQ is not destroyed yet; cqrt destroys it once it can.
+  /// Runs once, after all other callbacks. An error means that cqrt could not destroy the CQ yet,
+  /// and will do so once it can. EBUSY means that QPs still use the CQ, and ETIMEDOUT that the host
+  /// has read one of the CQ's async events and has not acked it.
   std::function<void(std::error_code)> on_closed{};
 };
 

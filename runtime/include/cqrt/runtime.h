@@ -19,17 +19,19 @@ namespace detail {
 class RuntimeState;
 }  // namespace detail
 
-/// What only code can set. What the callbacks capture must outlive the Runtime.
+/// The settings that a config file cannot hold. What the callbacks capture must outlive the
+/// Runtime.
 struct RuntimeOptions {
-  /// Cores with no thread, in the group "host", which the host drives with Core::poll. They follow
-  /// the config's cores, and replace the default core of a config that lists none.
+  /// How many cores to make that have no thread. The host (your program) drives them with
+  /// Core::poll. They are in the group "host", and come after the config's cores in `cores()`. If
+  /// the config lists no cores, they replace its default core.
   unsigned host_cores = 0;
 
-  /// Runs once on each core's pinned thread before the constructor returns, which throws what this
-  /// throws. On a host's core it runs in the first `poll`.
+  /// Runs once on each core's pinned thread before the Runtime's constructor returns. If it throws,
+  /// so does the constructor. On a core that the host drives, it runs in the first `poll`.
   std::function<void(const Core&)> on_start{};
-  /// Runs after each turn's handlers, messages and timers, and before any sleep: the place to ring
-  /// doorbells. Returning true, for "found work", keeps the core awake.
+  /// Runs after each turn's handlers, posted functions and timers, and before the core sleeps, so
+  /// it is the place to ring doorbells. Return true if you found work, to keep the core awake.
   std::function<bool(const Core&)> on_turn{};
   /// Runs once on each core that started, after its last other callback.
   std::function<void(const Core&)> on_exit{};
@@ -42,8 +44,8 @@ struct RuntimeOptions {
 ///
 /// Thread: every call works from any thread, handlers included, and throws Error on failure.
 /// Lifetime: the destructor closes every queue, waits for each `on_closed` and joins the threads.
-/// It polls the host's cores itself meanwhile.
-/// On one of the runtime's own threads it aborts, since it would wait for itself.
+/// While it waits, it polls the cores that the host drives. Do not destroy the Runtime on one of
+/// its own threads: the destructor would wait for itself, so it aborts the process.
 class Runtime {
  public:
   /// Starts and pins the threads.
@@ -52,13 +54,15 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
   ~Runtime();
 
-  /// Opens a new context on the device of that name, or a software device for "soft". With no
-  /// name it takes the config's `device`, else the first RDMA device, and never "soft" by itself.
+  /// Opens a new context on the device of that name, or a software device for "soft". With no name,
+  /// it opens the config's `device`, or the first RDMA device if the config names none. It never
+  /// falls back to "soft".
   [[nodiscard]] Device open(const std::string& name = {}, DeviceOptions options = {});
 
-  /// Borrows a context, which must outlive the Device and its queues, and the Runtime too if an
-  /// `on_closed` gave an error. While they live, attaching
-  /// the context again gives the same Device, and options that ask for more are refused.
+  /// Borrows a context, which must outlive the Device and its queues. If an `on_closed` gave an
+  /// error, a CQ still exists, so the context must outlive the Runtime too. Attaching a context
+  /// that is still attached returns the same Device with its first options. That call throws if it
+  /// sets `on_event`, or sets `read_events` when the first did not.
   [[nodiscard]] Device attach(ibv_context* context, DeviceOptions options = {});
 
   /// Creates the CQ on the calling thread, and never waits for a core.
@@ -66,7 +70,7 @@ class Runtime {
 
   [[nodiscard]] std::span<const Core> cores() const noexcept;
 
-  /// Stops no core.
+  /// Takes a snapshot of the statistics, without interrupting any core.
   [[nodiscard]] Stats stats() const;
 
  private:

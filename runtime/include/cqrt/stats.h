@@ -16,7 +16,7 @@ namespace cqrt {
 
 /// Taken from a sample of each queue's batches.
 struct Histogram {
-  /// Bucket i counts the values up to 2^i that fit no earlier one. The last has no upper bound.
+  /// Bucket i counts values up to 2^i that fit no earlier bucket. The last has no upper bound.
   std::vector<std::uint64_t> buckets{};
   std::uint64_t sum = 0;
 };
@@ -25,7 +25,7 @@ struct QueueStats {
   std::uint64_t id = 0;  ///< Unique in its runtime, which names need not be.
   std::string name{};
   unsigned core = 0;
-  std::uint64_t completions = 0;                    ///< Polled from the CQ for the host.
+  std::uint64_t completions = 0;                    ///< Polled, not counting cqrt's own markers.
   std::map<ibv_wc_status, std::uint64_t> errors{};  ///< Those of them that failed.
   std::uint64_t events = 0;                         ///< Read from the completion channel.
   std::uint64_t ack_calls = 0;                      ///< Calls of ibv_ack_cq_events.
@@ -33,15 +33,15 @@ struct QueueStats {
   std::uint64_t stalls = 0;  ///< Times that polling paused for a slow consumer or held leases.
   bool stalled = false;      ///< It is paused now.
   unsigned ring_fill = 0;    ///< Batches that are polled and not yet handled.
-  unsigned ring_size = 0;    ///< How many there may be; zero if the core calls the handler.
+  unsigned ring_size = 0;    ///< The limit of `ring_fill`; zero if the core calls the handler.
   std::chrono::nanoseconds handoff_delay{};  ///< From poll to handler: a moving average.
-  std::chrono::nanoseconds handler_time{};   ///< Of one batch: a moving average.
+  std::chrono::nanoseconds handler_time{};   ///< Time to handle one batch: a moving average.
 };
 
 /// A callback that has held its thread for longer than the config's `stall_limit`, and still does.
 struct StuckCallback {
-  std::string queue{};              ///< Empty for a post, timer, watch or hook.
-  std::chrono::nanoseconds time{};  ///< So far, at least.
+  std::string queue{};              ///< Empty for a core's post, timer, watch or hook.
+  std::chrono::nanoseconds time{};  ///< It has been running for at least this long.
 };
 
 struct CoreStats {
@@ -53,9 +53,9 @@ struct CoreStats {
   std::chrono::nanoseconds asleep{};
   std::uint64_t completions = 0;  ///< Of all its queues, closed ones included.
   std::uint64_t wakeups = 0;
-  std::uint64_t empty_wakeups = 0;  ///< Those that found nothing to do.
+  std::uint64_t empty_wakeups = 0;  ///< Wakeups that found nothing to do.
   unsigned queues = 0;
-  unsigned hot_queues = 0;
+  unsigned hot_queues = 0;                 ///< Queues that the core polls on every turn.
   std::chrono::nanoseconds spin_window{};  ///< `max()` for a core that never sleeps.
   Histogram batch_size{};
   Histogram handoff_delay_ns{};  ///< Pooled queues only.

@@ -84,7 +84,8 @@ class SoftDevice {
   /// With `call`, such as "ibv_resize_cq", only calls of that name count. Calls that post, poll,
   /// arm or read an event count only when named. Zero cancels. Throws Error for an unknown name.
   void fail_call(unsigned nth, int error, const std::string& call = {}) const;
-  /// Runs `hook` at the start of each ibv_req_notify_cq, on its caller, to aim at that moment.
+  /// Runs `hook` at the start of each ibv_req_notify_cq, on the thread that called it. A test can
+  /// use this to add a completion just before the CQ is armed.
   void before_arming(std::function<void(ibv_cq*)> hook) const;
 
   [[nodiscard]] SoftCounts counts() const;
