@@ -1,8 +1,19 @@
 # shellcheck shell=bash
-# Running Bazel the same way from every script. Sources common.sh.
+# Running Bazel the same way from every script. Sources cache.sh and common.sh.
 
-# shellcheck source=tools/lib/common.sh
-source "$(dirname "${BASH_SOURCE[0]}")/common.sh"
+# shellcheck source=tools/lib/cache.sh
+source "$(dirname "${BASH_SOURCE[0]}")/cache.sh"
+
+# Points Bazel at the disk cache that all checkouts share. Bazel's keys leave out the compiler and
+# the system's headers and libraries, so the salt stands for them, in the output base as well.
+# The flags go in a file, or a plain `bazel build` would differ from ours and rebuild everything.
+write_cache_bazelrc() {
+  local salt draft
+  salt=$(toolchain_salt) && draft=$(mktemp "$root/cache.bazelrc.XXXXXX") || return
+  printf '%s\n' "# Written by tools/lib/bazel.sh." "build --action_env=CQRT_TOOLCHAIN=$salt" \
+    "build --disk_cache=\"$cache_root/bazel\"" >"$draft" &&
+    chmod a+r "$draft" && mv -f "$draft" "$root/cache.bazelrc"
+}
 
 # run_bazel COMMAND [ARG...]: runs the `bazel` on PATH in the checkout's root.
 run_bazel() (
@@ -14,6 +25,11 @@ run_bazel() (
   if [[ $(bazel --version) =~ ^bazel\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 7)); then
     flags+=(--noenable_bzlmod)
   fi
+  if [[ $command =~ ^(build|test|aquery)$ ]]; then
+    # Under sudo, the checkout's owner keeps the file and the cache.
+    if [[ -O $root ]]; then write_cache_bazelrc || exit; else flags+=(--disk_cache=); fi
+  fi
+  [[ $command != build && $command != test ]] || trim_cache "$cache_root/bazel" 8000
   case $command in
     build | test) (($(job_count) >= $(nproc))) || flags+=(--jobs="$(job_count)") ;;
     *query | info) flags+=(--noshow_progress "--ui_event_filters=-info") ;;
