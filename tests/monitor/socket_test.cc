@@ -71,6 +71,10 @@ std::string server_thread() {
 class SocketTest : public ::testing::Test, protected Scene {
  protected:
   Snapshot fetch() const { return detail::fetch_snapshot(path, 60s); }
+  /// Waits for a snapshot that `expected` holds for.
+  bool shows(const std::function<bool(const Stats&)>& expected) const {
+    return eventually([&] { return expected(fetch().stats); });
+  }
   Error refusal() const {
     return error_from([this] { const Rig rig(rig_options()); });
   }
@@ -173,6 +177,49 @@ TEST_F(SocketTest, ServesTheRuntimesCountersAndLeavesNothingBehind) {
   }
   EXPECT_EQ(mode(), 0U);
   EXPECT_EQ(open_fds(), fds);
+}
+
+TEST_F(SocketTest, ADaemonThatEndsIsNoticed) {
+  RigOptions options = rig_options();
+  options.runtime.host_cores = 1;  // One that is never polled wakes for nothing.
+  Rig rig(options);
+  fetch();
+  rig.runtime.reset();
+  EXPECT_TRUE(detail::daemon_is_away(error_from([this] { fetch(); })));
+}
+
+TEST_F(SocketTest, AnswersWhileTheDaemonIsStarting) {
+  RigOptions options = rig_options();
+  options.runtime.on_start = [this](const Core&) { EXPECT_NO_THROW(fetch()); };
+  const Rig rig(options);
+}
+
+TEST_F(SocketTest, ShowsChangesThatWakeNoCore) {
+  RigOptions options = rig_options();
+  options.runtime.host_cores = 1;
+  const Rig rig(options);
+  Queue queue = rig.queue({.core = 0});
+  ASSERT_TRUE(shows([](const Stats& stats) { return stats.queues.size() == 1; }));
+
+  rig.inject(queue, 0);
+  ASSERT_TRUE(shows([](const Stats& stats) { return stats.queues.at(0).ring_fill == 1; }));
+  ibv_wc entry{};
+  ASSERT_EQ(queue.wait({&entry, 1}).count, 1U);
+  ASSERT_TRUE(shows([](const Stats& stats) { return stats.queues.at(0).ring_fill == 0; }));
+
+  queue = {};
+  ASSERT_TRUE(shows([](const Stats& stats) { return stats.queues.empty(); }));
+  const Queue unpolled = rig.queue({.group = "host"});
+  EXPECT_TRUE(shows([](const Stats& stats) { return stats.queues.size() == 1; }));
+}
+
+TEST_F(SocketTest, ShowsAPostedCallbackThatIsStuckOnAWorker) {
+  const Rig rig(rig_options(/*workers=*/1));
+  Latch latch;
+  const Queue queue = rig.queue({.on_completions = [](Batch) {}});
+  queue.post([&] { latch.wait(); });
+  EXPECT_TRUE(shows([](const Stats& stats) { return !stats.cores.at(0).stuck.empty(); }));
+  latch.open();
 }
 
 TEST_F(SocketTest, HasNoThreadUnlessTheConfigAsks) {
