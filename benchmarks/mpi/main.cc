@@ -23,7 +23,8 @@ void add_flags(CLI::App& app, Arguments& arguments) {
       {"--config", "FILE", "A YAML config, for the settings of the cores", &common.config_file},
       {"--section", "KEY", "Read only this top-level key of the file", &common.config_section},
       {"--repeats", "N", "Measurements to take the median of (1)", &common.repeats},
-      {"--timeout", "S", "Give up on a silent peer or stalled traffic (10)", &arguments.timeout},
+      {"--timeout", "S", "Give up when a peer is silent or traffic stands still for this long (10)",
+       &arguments.timeout},
       {"--each-pair", "", "Also print a row for each pair of ranks", &arguments.each_pair},
       {"--json", "", "Print one JSON object", &common.json},
   };

@@ -121,7 +121,7 @@ std::vector<command_line::Option> flags_of(HostOptions& options) {
       {"--connect", "HOST", "Run against a listener any of " + list_tests(), &options.connect},
       {"--bind", "ADDRESS", "This end's IP address (a listener takes all of IPv4)", &options.bind},
       {"-p,--port", "N", "The listener's rdma_cm port (18515)", &options.port},
-      {"--timeout", "S", "Give up on a silent peer or stalled traffic after this (10)",
+      {"--timeout", "S", "Give up when a peer is silent or traffic stands still for this long (10)",
        &options.timeout},
       {"--forever", "", "Listener: serve one client after another", &options.forever},
       {"--max-qps", "N", "Listener: refuse more queue pairs (256)", &options.limits.qps},

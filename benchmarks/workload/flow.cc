@@ -44,9 +44,9 @@ std::uint64_t total_handled(Flows flows) {
 }
 
 std::uint64_t drain(Flows flows, Duration patience) {
-  constexpr std::chrono::microseconds pause(100);
+  constexpr std::chrono::microseconds between_checks(100);
   std::uint64_t handled_before = 0;
-  for (Time deadline = Clock::now() + patience;; std::this_thread::sleep_for(pause)) {
+  for (Time deadline = Clock::now() + patience;; std::this_thread::sleep_for(between_checks)) {
     const Time now = Clock::now();
     // A handler may post on another flow. It does so before it counts itself, so reading all of
     // `handled` first cannot miss that request.

@@ -1,7 +1,7 @@
 #pragma once
 
 // Latency under a load that does not wait for answers. Each message has a time at which it is due,
-// and its latency counts from then, so a stall is charged to every message that it holds up.
+// and its latency counts from then, so a delay is charged to every message that it holds up.
 
 #include <atomic>
 #include <cstdint>

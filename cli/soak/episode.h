@@ -59,7 +59,8 @@ class Episode : public std::enable_shared_from_this<Episode> {
 
   void run_somewhere(const Action& action);
   void consume(CheckedQueue& queue, std::span<const ibv_wc> entries, std::uint64_t time);
-  /// False if half the patience ran out. It drops leases meanwhile, which could stall a queue.
+  /// Returns false if half the patience ran out. It drops leases meanwhile, because held ones could
+  /// keep a queue paused.
   bool await(const char* activity, const std::function<bool()>& done);
   CheckedQueue& any_queue() { return *queues_.at(dice_.below(queue_count_)); }
   Connection& any_connection() { return *connections_.at(dice_.below(connection_count_)); }

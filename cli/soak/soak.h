@@ -29,7 +29,7 @@ struct Options {
 };
 
 /// Throws if the device cannot be opened or the runtime cannot start. After a hang it leaves the
-/// stuck threads behind, so the process should end without running destructors.
+/// hung threads behind, so the process should end without running destructors.
 Report run(const Options& options);
 
 }  // namespace cqrt::soak

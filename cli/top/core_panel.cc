@@ -32,10 +32,10 @@ constexpr Phase working{"working", "█", "#", Style::working};
 constexpr Phase spinning{"spinning", "▒", "+", Style::spinning};
 constexpr Phase asleep{"asleep", "·", ".", Style::dim};
 
-bool stalled(const CoreRow& row) { return !row.stats->stuck.empty(); }
+bool has_stuck_callback(const CoreRow& row) { return !row.stats->stuck.empty(); }
 
 void add_bar(Line& line, const CoreRow& row, std::size_t width, Look look) {
-  if (stalled(row)) {
+  if (has_stuck_callback(row)) {
     line.add(fmt::format("{:^{}}", shortened("STALLED", width, look), width), Style::alarm);
   } else {
     const auto marks = [width](double share) {
@@ -136,8 +136,8 @@ Lines draw_grid(const Report& report, const View& view, std::size_t height) {
   for (const CoreRow& row : report.cores) shown.push_back(&row);
   if (count > columns * height) {
     std::sort(shown.begin(), shown.end(), [](const CoreRow* left, const CoreRow* right) {
-      return std::tuple(stalled(*left), left->working, right->stats->index) >
-             std::tuple(stalled(*right), right->working, left->stats->index);
+      return std::tuple(has_stuck_callback(*left), left->working, right->stats->index) >
+             std::tuple(has_stuck_callback(*right), right->working, left->stats->index);
     });
     shown.resize(columns * (height - 1));
   }

@@ -16,18 +16,18 @@ namespace {
 std::string draw_summary(const Report& report, const View& view) {
   const Snapshot& snapshot = *report.snapshot;
   double rate = 0;
-  unsigned stalled = 0;
+  unsigned stuck_cores = 0;
   for (const CoreRow& row : report.cores) {
     rate += row.completion_rate;
-    if (!row.stats->stuck.empty()) ++stalled;
+    if (!row.stats->stuck.empty()) ++stuck_cores;
   }
   Line line(view.width, view.look);
   const auto add = [&line](const std::string& part, Style style = Style::plain) {
     if (width_of(part) <= line.room()) line.add(part, style).add("  ");
   };
   add(shortened(harmless(snapshot.program, view.look), view.width / 3, view.look), Style::bold);
-  if (stalled != 0) {
-    add(fmt::format(" {} CORE{} STALLED ", stalled, stalled == 1 ? "" : "S"), Style::alarm);
+  if (stuck_cores != 0) {
+    add(fmt::format(" {} CORE{} STALLED ", stuck_cores, stuck_cores == 1 ? "" : "S"), Style::alarm);
   }
   add(fmt::format("pid {}", snapshot.pid));
   add("up " + short_time(snapshot.uptime));

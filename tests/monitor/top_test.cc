@@ -139,7 +139,7 @@ TEST(ScreenTest, NamesStayTextAndWideOnesKeepTheColumnsInLine) {
   EXPECT_EQ(top::shortened("日本語のキュー-17", 9, {.unicode = true}), "日本…-17");
 }
 
-TEST(ScreenTest, AStalledCoreIsShownHoweverManyCoresThereAre) {
+TEST(ScreenTest, AStuckCallbackIsShownHoweverManyCoresThereAre) {
   for (const unsigned cores : {1, 40, 500}) {
     Stats stats = made_up_stats(cores, 50);
     stats.cores.back().stuck = {{"disk", 2500ms}};
@@ -234,7 +234,7 @@ class TopTest : public ::testing::Test, protected Scene {
   }
 };
 
-TEST_F(TopTest, ShowsACoreAsStalledWhileAHandlerBlocks) {
+TEST_F(TopTest, ShowsAHandlerAsStuckWhileItBlocks) {
   for (const unsigned workers : {0, 1}) {
     const Rig rig(rig_options(workers));
     TopProcess top = live();

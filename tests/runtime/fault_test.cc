@@ -246,11 +246,11 @@ TEST(Contained, AnEventThatTheHostHasNotAckedHangsNoCoreNoOtherCloseAndNoShutdow
   ibv_async_event event{};
   {
     const Device device = rig.runtime->attach(soft.context());
-    const Queue stuck = rig.runtime->create_queue(device, {.on_closed = closed.recorder()});
-    soft.overrun(stuck.cq());
+    const Queue unacked = rig.runtime->create_queue(device, {.on_closed = closed.recorder()});
+    soft.overrun(unacked.cq());
     ASSERT_EQ(testing::get_async_event(soft.context(), &event), 0);
-    stuck.close();
-    ASSERT_TRUE(eventually([&] { return stuck.cq() == nullptr; }));
+    unacked.close();
+    ASSERT_TRUE(eventually([&] { return unacked.cq() == nullptr; }));
 
     EXPECT_TRUE(Probe(rig, device).works());
     rig.runtime.reset();
@@ -270,9 +270,9 @@ TEST(Contained, ThreadsThatWereStartedForSlowDestroysEndAgain) {
   const unsigned threads_before = live_threads();
   for (unsigned round = 0; round < 2; ++round) {
     std::array<ibv_async_event, 2> events{};
-    std::vector<Queue> stuck;
+    std::vector<Queue> unacked;
     for (ibv_async_event& event : events) {
-      const Queue& queue = stuck.emplace_back(rig.runtime->create_queue(device, {}));
+      const Queue& queue = unacked.emplace_back(rig.runtime->create_queue(device, {}));
       soft.overrun(queue.cq());
       ASSERT_EQ(testing::get_async_event(soft.context(), &event), 0);
       queue.close();

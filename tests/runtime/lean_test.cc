@@ -193,8 +193,8 @@ TEST(Lean, NorDoLeases) {
   expect_free(costs_of_traffic({}, [&](Batch batch) { latest = batch.keep(); }));
 }
 
-TEST(Lean, APoolSpendsOnlyItsWorkersLockAndThatPerBurst) {
-  // Busy, since a thread that sleeps between bursts rightly makes system calls.
+TEST(Lean, APoolSpendsOnlyItsWorkersLockAndThatPerBatch) {
+  // Busy, since a thread that sleeps between batches rightly makes system calls.
   const Costs costs = costs_of_traffic({.workers = 1, .wait = WaitMode::busy});
   EXPECT_EQ(costs.allocations, 0U);
   EXPECT_EQ(costs.syscalls, 0U);
@@ -217,7 +217,7 @@ std::optional<std::map<std::string, std::string>> switches_of_sleeping_threads()
   return result;
 }
 
-TEST(Idle, EveryThreadSleepsAfterABurstAndTheNextCompletionStillArrives) {
+TEST(Idle, EveryThreadSleepsAfterTrafficAndTheNextCompletionStillArrives) {
   constexpr auto stall_limit = 8ms;
   const Rig rig({.workers = 2, .soft = testing::SoftOptions{}, .adjust = [=](Config& config) {
                    config.stall_limit = stall_limit;

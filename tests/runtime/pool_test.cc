@@ -317,7 +317,7 @@ class Leasing : public ::testing::TestWithParam<Dispatch> {};
 INSTANTIATE_TEST_SUITE_P(Bounded, Leasing,
                          ::testing::Values(Dispatch::core, Dispatch::pool, Dispatch::parallel));
 
-TEST_P(Leasing, HeldLeasesStallTheirOwnQueueOnlyAndKeepTheirEntriesInPlace) {
+TEST_P(Leasing, HeldLeasesPauseTheirOwnQueueOnlyAndKeepTheirEntriesInPlace) {
   const Rig rig(with_workers(2));
   Journal<std::shared_ptr<Lease>> kept;
   Sequence other_sequence;

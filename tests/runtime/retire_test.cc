@@ -260,7 +260,7 @@ TEST_F(Retiring, TimesOutRatherThanGuessAndAFenceIsTheWayOnEvenAfterClose) {
   EXPECT_EQ(order.all(), (std::vector<std::string>{"fenced", "closed"}));
 }
 
-TEST_F(Retiring, TheLimitPausesWhileTheQueueIsStalled) {
+TEST_F(Retiring, TheLimitDoesNotRunWhileTheQueueIsPaused) {
   const Rig rig({.soft = SoftOptions{.last_wqe_event = false}});
   Lease lease;
   const Queue queue =
@@ -356,7 +356,7 @@ TEST_F(Retiring, DestroyingTheOtherQueueDoesNotWaitForAHostCoreToPoll) {
   EXPECT_EQ(outcomes.at(0).error, std::errc::operation_canceled);
 }
 
-TEST_F(Retiring, MarkersThatAreGivenUpDoNotOverrunAStalledCq) {
+TEST_F(Retiring, MarkersThatAreGivenUpDoNotOverrunTheCqOfAPausedQueue) {
   const Rig rig({.soft = SoftOptions{}});
   Lease lease;
   Journal<Error> errors;

@@ -1,4 +1,4 @@
-// Statistics and stall reports.
+// Statistics and the watchdog's reports.
 
 #include <gtest/gtest.h>
 
@@ -120,7 +120,7 @@ RigOptions impatient() {
           }};
 }
 
-TEST(StallReports, NameAHandlerWhileItIsStillStuckAtALimitedRate) {
+TEST(WatchdogReports, NameAHandlerWhileItIsStillStuckAtALimitedRate) {
   for (const Dispatch dispatch : {Dispatch::core, Dispatch::pool}) {
     const Rig rig(impatient());
     Latch handler;
@@ -144,14 +144,14 @@ TEST(StallReports, NameAHandlerWhileItIsStillStuckAtALimitedRate) {
   }
 }
 
-TEST(StallReports, CoverWorkThatWasPostedToACore) {
+TEST(WatchdogReports, CoverWorkThatWasPostedToACore) {
   const Rig rig(impatient());
   Latch function;
   rig.runtime->cores()[0].post([&] { function.wait(); });
   EXPECT_TRUE(eventually([&] { return rig.logged("a post, timer, watch or hook", "core 0"); }));
 }
 
-TEST(StallReports, SayWhatACloseIsWaitingFor) {
+TEST(WatchdogReports, SayWhatACloseIsWaitingFor) {
   const Rig rig(impatient());
   Latch handler;
   const Queue blocked =

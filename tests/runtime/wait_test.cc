@@ -123,7 +123,7 @@ TEST(Waiting, WhatDoesNotFitOneWaiterGoesToTheNext) {
   std::deque<Waiter> waiters;
   while (waiters.size() < 8) waiters.emplace_back(queue);
   settle(waiters);
-  rig.runtime->cores()[0].post([&] { rig.inject(queue, 0, 8); });  // So that it is one burst.
+  rig.runtime->cores()[0].post([&] { rig.inject(queue, 0, 8); });  // So that it is one batch.
 
   unsigned ids = 0;
   for (const Waiter& waiter : waiters) {
