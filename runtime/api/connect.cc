@@ -8,6 +8,7 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/device/status.h"
 #include "runtime/device/verbs.h"
 #include "runtime/soft/device.h"
 
@@ -73,7 +74,7 @@ Path find_path(ibv_context* context, unsigned ports, std::optional<unsigned> gid
   }
   for (unsigned port = 1; port <= ports; ++port) {
     ibv_port_attr attributes{};
-    if (const int error = ibv_query_port(context, port, &attributes)) {
+    if (const int error = detail::from_status(ibv_query_port(context, port, &attributes))) {
       throw call_failed(describe(context), "ibv_query_port", error);
     }
     if (attributes.state != IBV_PORT_ACTIVE) continue;

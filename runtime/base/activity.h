@@ -67,7 +67,7 @@ class alignas(cache_line) Activity {
     awake_.store(true);  // Pairs with awake(): see WatchdogSwitch.
     watchdog_.turn_on();
   }
-  // Pairs with awake(): whoever finds the thread asleep also sees all that it has counted.
+  // Release: pairs with awake(), so the watchdog also sees the calls that were counted.
   void sleep() { awake_.store(false, std::memory_order_release); }
 
   [[nodiscard]] bool awake() const { return awake_.load(); }

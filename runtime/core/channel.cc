@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <cstdlib>
 #include <utility>
 
 #include "runtime/core/polled_queue.h"
@@ -25,13 +24,12 @@ Channel::~Channel() {
   if (watched_) reactor_.unwatch(channel_->fd);
 }
 
-int Channel::arm(ibv_cq* cq) {
+int Channel::arm(const Cq& cq, const PollToken& token) {
   if (!watched_) {
     if (const int error = reactor_.watch(channel_->fd, EPOLLIN, this); error != 0) return error;
     watched_ = true;
   }
-  // For all completions: solicited-only arming misses failed ones on some devices.
-  if (const int error = ibv_req_notify_cq(cq, 0); error != 0) return std::abs(error);
+  if (const int error = cq.arm(token); error != 0) return error;
   ++armed_;
   return 0;
 }

@@ -6,8 +6,7 @@
 #include <memory>
 
 #include "runtime/base/reactor.h"
-#include "runtime/device/verbs.h"
-#include "runtime/housekeeping/device_events.h"
+#include "runtime/device/cq.h"
 
 namespace cqrt::detail {
 
@@ -23,7 +22,7 @@ class Channel final : private Watcher {
   ~Channel();
 
   /// Has the CQ raise an event for its next completion. Returns 0 or an errno value.
-  int arm(ibv_cq* cq);
+  int arm(const Cq& cq, const PollToken& token);
   /// An armed CQ has raised its event, or is leaving.
   void note_disarmed() { --armed_; }
 

@@ -11,9 +11,8 @@
 #include <unordered_set>
 
 #include "runtime/base/thread.h"
-#include "runtime/config/plan.h"
+#include "runtime/core/driver_seat.h"
 #include "runtime/core/loop.h"
-#include "runtime/queue/home.h"
 
 namespace cqrt::detail {
 
@@ -30,9 +29,11 @@ struct CoreHooks {
 ///
 /// Thread: `set_hooks`, `start` and `stop` from the runtime's owner; `loop`, `jobs` and `call_host`
 /// from the core; the rest from any. Lifetime: handles share it, so it may outlive the Runtime.
-class CoreState {
+class CoreState final : public HomeCore {
  public:
-  CoreState(CorePlan plan, std::shared_ptr<Home> home, Housekeeper& housekeeper);
+  CoreState(unsigned index, CorePlan plan, bool host_driven, CoreLinks links);
+
+  static CoreState& of(const QueueState& queue) { return static_cast<CoreState&>(queue.home()); }
 
   void set_hooks(CoreHooks hooks);
   /// Starts the core's thread, which first calls `pin`. Throws Error, or what `on_start` threw.
@@ -41,10 +42,17 @@ class CoreState {
   void stop();
 
   [[nodiscard]] const CorePlan& plan() const { return plan_; }
-  [[nodiscard]] bool ended() const { return finished_ || home_->services->fork.in_child(); }
-  [[nodiscard]] const std::shared_ptr<Home>& home() const { return home_; }
+  [[nodiscard]] unsigned index() const override { return index_; }
+  [[nodiscard]] bool host_driven() const override { return host_driven_; }
+  [[nodiscard]] Services& services() const override { return *links_.services; }
+  [[nodiscard]] const CoreLinks& links() const { return links_; }
+  [[nodiscard]] const DriverSeat& seat() const { return seat_; }
+  [[nodiscard]] bool ended() const { return finished_ || services().fork.in_child(); }
+  /// How many queues it has. Relaxed, here and in note_closed: the count orders nothing.
+  [[nodiscard]] unsigned load() const { return load_.load(std::memory_order_relaxed); }
+  void note_closed() override { load_.fetch_sub(1, std::memory_order_relaxed); }
   /// "core N", for messages.
-  [[nodiscard]] std::string label() const { return "core " + std::to_string(home_->index); }
+  [[nodiscard]] std::string label() const { return "core " + std::to_string(index_); }
   [[nodiscard]] CoreStats stats() const;
 
   void attach(std::shared_ptr<QueueState> queue);
@@ -54,6 +62,9 @@ class CoreState {
   /// One turn of a core that has no thread, unless another thread is taking one.
   Loop::Progress drive(unsigned budget) noexcept;
 
+  Reactor& reactor() { return reactor_; }
+  Mailbox& mailbox() override { return reactor_.mailbox(); }
+  Activity& activity() override { return activity_; }
   Loop& loop() { return loop_; }
   std::unordered_set<std::shared_ptr<Job>>& jobs() { return jobs_; }
 
@@ -67,7 +78,7 @@ class CoreState {
  private:
   template <typename Function>
   void guard(const char* what, const Function& function) noexcept {
-    const Activity::Scope scope(home_->activity, Activity::core_work);
+    const Activity::Scope scope(activity_, Activity::core_work);
     try {
       function();
     } catch (...) {
@@ -78,13 +89,19 @@ class CoreState {
   [[nodiscard]] ThreadRole role() const;
   void finish();
 
+  const unsigned index_;
+  const bool host_driven_;
   const CorePlan plan_;
-  const std::shared_ptr<Home> home_;
+  const CoreLinks links_;
+  Activity activity_;
+  Reactor reactor_;
   Loop loop_;
+  DriverSeat seat_;
   CoreHooks hooks_;
   std::unordered_set<std::shared_ptr<Job>> jobs_;
   std::uint64_t exceptions_ = 0;
   bool started_ = false;
+  std::atomic<unsigned> load_ = 0;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> misuse_logged_ = false;
   std::thread thread_;

@@ -28,7 +28,7 @@ std::shared_ptr<Job> Job::watch(std::shared_ptr<CoreState> core, int fd, std::ui
   });
   // Pairs with the exchange in on_ready. The kernel orders the two anyway, unseen by sanitizers.
   job->state_.fetch_or(0);
-  if (const int error = job->core_->home()->reactor.watch(fd, events, job.get()); error != 0) {
+  if (const int error = job->core_->reactor().watch(fd, events, job.get()); error != 0) {
     job->cancel();
     throw call_failed(job->core_->label() + ", fd " + std::to_string(fd), "epoll_ctl", error,
                       "the fd must be open, of a kind that can be polled (not a regular file), and "
@@ -39,9 +39,9 @@ std::shared_ptr<Job> Job::watch(std::shared_ptr<CoreState> core, int fd, std::ui
 }
 
 void Job::mail_to_core(const char* call, std::function<void()> begin) {
-  core_->home()->services->fork.refuse_in_child(call);
+  core_->services().fork.refuse_in_child(call);
   const bool accepted =
-      core_->home()->reactor.mailbox().post([self = shared_from_this(), begin = std::move(begin)] {
+      core_->mailbox().post([self = shared_from_this(), begin = std::move(begin)] {
         self->core_->jobs().insert(self);
         begin();
       });
@@ -53,7 +53,7 @@ void Job::mail_to_core(const char* call, std::function<void()> begin) {
 }
 
 void Job::set_timer(Time deadline, Duration period) {
-  timer_ = core_->home()->reactor.timers().at(deadline, [this, deadline, period] {
+  timer_ = core_->reactor().timers().at(deadline, [this, deadline, period] {
     on_ready(0);
     if (period == Duration::zero()) return end();
     const Duration late = Clock::now() - deadline;
@@ -69,23 +69,22 @@ void Job::on_ready(std::uint32_t events) noexcept {
 }
 
 void Job::cancel() noexcept {
-  Home& home = *core_->home();
-  if (home.services->fork.in_child()) return;  // The epoll instance is the parent's too.
+  if (core_->services().fork.in_child()) return;  // The epoll instance is the parent's too.
   state_.fetch_or(cancelled);
   unwatch();
-  home.reactor.mailbox().post([self = shared_from_this()] { self->end(); });
+  core_->mailbox().post([self = shared_from_this()] { self->end(); });
   if (this_thread_role().role != Role::host) return;
   while (state_.load() != cancelled) futex_wait(state_, cancelled | running);
 }
 
 void Job::unwatch() {
-  if (const int fd = fd_.exchange(-1); fd >= 0) core_->home()->reactor.unwatch(fd);
+  if (const int fd = fd_.exchange(-1); fd >= 0) core_->reactor().unwatch(fd);
 }
 
 void Job::end() {
   unwatch();
   const std::shared_ptr<Job> self = shared_from_this();
-  core_->home()->reactor.timers().cancel(timer_);
+  core_->reactor().timers().cancel(timer_);
   if (std::exchange(counted_as_watch_, false)) core_->loop().remove_watch();
   core_->jobs().erase(self);
   std::exchange(callback_, nullptr);  // Its captures may own the Subscription.

@@ -22,12 +22,18 @@ constexpr unsigned turns_while_alone = 32;
 
 }  // namespace
 
-Loop::Loop(Home& home, Housekeeper& housekeeper, const LoopSettings& settings)
-    : set_(home, housekeeper, settings), reactor_(home.reactor), fork_(home.services->fork) {
-  if (!home.host_driven) return;
+Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host_driven,
+           const CoreLinks& links)
+    : set_{.reactor = reactor,
+           .activity = activity,
+           .plan = plan,
+           .links = links,
+           .clock{SpinWindow(plan.wait, plan.max_spin), host_driven}},
+      fork_(links.services->fork) {
+  if (!host_driven) return;
   work_signal_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
   end_signal_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
-  if (const int error = reactor_.watch(work_signal_->get(), EPOLLIN, nullptr); error != 0) {
+  if (const int error = set_.reactor.watch(work_signal_->get(), EPOLLIN, nullptr); error != 0) {
     throw call_failed("runtime", "epoll_ctl", error);
   }
   show_work_to_host(true);  // The first turn.
@@ -46,14 +52,14 @@ Loop::Loop(Home& home, Housekeeper& housekeeper, const LoopSettings& settings)
 
 [[gnu::always_inline]] inline unsigned Loop::turn(unsigned budget) {
   const unsigned taken = serve_hot_queues(budget);
-  if (reactor_.mailbox().has_mail()) [[unlikely]] {
+  if (set_.reactor.mailbox().has_mail()) [[unlikely]] {
     set_.clock.note_work();
-    reactor_.mailbox().deliver_some();
+    set_.reactor.mailbox().deliver_some();
   }
   if (timers_due_) [[unlikely]] {
     timers_due_ = false;
     set_.clock.note_work();
-    reactor_.timers().run_due(set_.clock.now());
+    set_.reactor.timers().run_due(set_.clock.now());
   }
   if (turn_hook_ && turn_hook_()) set_.clock.note_work();
   return taken;
@@ -61,19 +67,19 @@ Loop::Loop(Home& home, Housekeeper& housekeeper, const LoopSettings& settings)
 
 inline void Loop::keep_time_while_working() {
   if (++turns_since_clock_ < turns_while_others_wait) return;
-  const bool alone = set_.cold_count == 0 && watches_ == 0 && reactor_.timers().empty();
+  const bool alone = set_.cold_count == 0 && watches_ == 0 && set_.reactor.timers().empty();
   if (alone && turns_since_clock_ < turns_while_alone) return;
 
   const Time before = set_.clock.now();
   const Time now = set_.clock.refresh();
   // Beside turns this slow, a reading for each costs nothing.
   turns_since_clock_ = now - before >= fd_period_working ? turns_while_others_wait : 0;
-  timers_due_ = reactor_.timers().due(now);
+  timers_due_ = set_.reactor.timers().due(now);
   if (now - fds_seen_at_ >= fd_period_working) look_at_fds();
 }
 
 void Loop::start() {
-  set_.home.activity.wake();
+  set_.activity.wake();
   set_.clock.start();
 }
 
@@ -85,7 +91,7 @@ void Loop::run() {
       keep_time_while_working();
     } else if (idle_and_ready_to_sleep()) {
       fall_asleep();
-      reactor_.fetch(/*block=*/true);
+      set_.reactor.fetch(/*block=*/true);
       wake_up();
     }
   }
@@ -93,7 +99,7 @@ void Loop::run() {
 
 Loop::Progress Loop::poll(unsigned budget) {
   if (asleep_) {
-    if (!reactor_.fetch(/*block=*/false)) return {};
+    if (!set_.reactor.fetch(/*block=*/false)) return {};
     wake_up();
   }
   const unsigned taken = turn(budget);
@@ -108,31 +114,31 @@ Loop::Progress Loop::poll(unsigned budget) {
 
 void Loop::sleep_for_host(Duration timeout) const {
   if (work_shown_.get() != 0) return;  // Saves the system call; the fd has the last word.
-  std::array<pollfd, 2> fds = {{{reactor_.fd(), POLLIN, 0}, {end_signal_->get(), POLLIN, 0}}};
+  std::array<pollfd, 2> fds = {{{set_.reactor.fd(), POLLIN, 0}, {end_signal_->get(), POLLIN, 0}}};
   const timespec limit = to_timespec(Time(timeout));
   ppoll(fds.data(), fds.size(), &limit, nullptr);
 }
 
 void Loop::shut_down() {
-  set_.home.activity.sleep();
-  reactor_.timers().clear();
+  set_.activity.sleep();
+  set_.reactor.timers().clear();
   if (!work_signal_) return;
   show_work_to_host(false);
   eventfd_write(end_signal_->get(), 1);
-  reactor_.unwatch(reactor_.mailbox().fd());
-  reactor_.unwatch(reactor_.timers().fd());
+  set_.reactor.unwatch(set_.reactor.mailbox().fd());
+  set_.reactor.unwatch(set_.reactor.timers().fd());
 }
 
 bool Loop::idle_and_ready_to_sleep() {
   set_.clock.note_idleness();
   turns_since_clock_ = 0;
-  timers_due_ = reactor_.timers().due(set_.clock.now());
+  timers_due_ = set_.reactor.timers().due(set_.clock.now());
   if (timers_due_) return false;
   if (!set_.hot.empty()) {
     if (set_.clock.now() - fds_seen_at_ >= fd_period_spinning) look_at_fds();
     return false;
   }
-  if (!set_.clock.worth_spinning()) return reactor_.prepare_to_sleep();
+  if (!set_.clock.worth_spinning()) return set_.reactor.prepare_to_sleep();
   look_at_fds();
   return false;
 }
@@ -141,23 +147,23 @@ void Loop::look_at_fds() {
   // An event matters only to a cold queue, so a core whose queues are all hot makes no system call.
   if (set_.cold_count == 0 && watches_ == 0) return;
   fds_seen_at_ = set_.clock.now();
-  if (reactor_.fetch(/*block=*/false)) reactor_.dispatch();
+  if (set_.reactor.fetch(/*block=*/false)) set_.reactor.dispatch();
 }
 
 void Loop::fall_asleep() {
   asleep_ = true;
   set_.clock.fall_asleep();
-  set_.home.activity.sleep();
+  set_.activity.sleep();
 }
 
 void Loop::wake_up() {
   asleep_ = false;
-  reactor_.mailbox().woke_up();
-  set_.home.activity.wake();
+  set_.reactor.mailbox().woke_up();
+  set_.activity.wake();
   set_.clock.wake_up();
   fds_seen_at_ = set_.clock.now();
-  timers_due_ = reactor_.timers().due(set_.clock.now());
-  reactor_.dispatch();
+  timers_due_ = set_.reactor.timers().due(set_.clock.now());
+  set_.reactor.dispatch();
 }
 
 void Loop::show_work_to_host(bool work_remains) {
@@ -174,6 +180,9 @@ void Loop::show_work_to_host(bool work_remains) {
 void Loop::read(CoreStats& into) const {
   set_.clock.read(into);
   into.completions = set_.completions.get();
+  into.batch_size = set_.histograms.size.read();
+  into.handoff_delay_ns = set_.histograms.handoff_delay.read();
+  into.handler_time_ns = set_.histograms.handler_time.read();
   into.hot_queues = static_cast<unsigned>(set_.hot_count.get());
 }
 

@@ -20,8 +20,9 @@ class Loop {
     bool awake = false;
   };
 
-  /// Throws Error.
-  Loop(Home& home, Housekeeper& housekeeper, const LoopSettings& settings);
+  /// Its arguments must outlive it. Throws Error.
+  Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host_driven,
+       const CoreLinks& links);
 
   /// Before the first `poll`.
   void start();
@@ -60,7 +61,6 @@ class Loop {
   void show_work_to_host(bool work_remains);
 
   QueueSet set_;
-  Reactor& reactor_;
   const ForkGuard& fork_;
   std::function<bool()> turn_hook_;
   unsigned turns_since_clock_ = 0;

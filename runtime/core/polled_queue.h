@@ -4,23 +4,22 @@
 
 #include <cstdint>
 #include <functional>
-#include <list>
 #include <memory>
 
+#include "runtime/base/marks.h"
 #include "runtime/base/spin_window.h"
 #include "runtime/base/timers.h"
 #include "runtime/core/channel.h"
 #include "runtime/core/queue_set.h"
-#include "runtime/queue/ack_counter.h"
 #include "runtime/queue/queue_state.h"
 
 namespace cqrt::detail {
 
-/// The core's side of a queue. It alone reads the CQ's events, arms it and polls it, which removes
-/// the races between those calls. The data path is in polled_queue.cc, and the rest in
-/// polled_queue_control.cc.
+/// The core's side of a queue. It reads the CQ's events, and holds the token to poll and arm it,
+/// which removes the races between those calls. The data path is in polled_queue.cc, and the rest
+/// in polled_queue_control.cc.
 ///
-/// Thread: the core's. Lifetime: owns itself until it has passed the CQ on to be destroyed.
+/// Thread: the core's. Lifetime: owns itself until it is detached.
 class PolledQueue final : private Poller {
  public:
   static void attach(QueueSet& set, std::shared_ptr<QueueState> queue);
@@ -40,21 +39,16 @@ class PolledQueue final : private Poller {
   enum class Heat : std::uint8_t {
     hot,      ///< Polled every turn.
     cold,     ///< Armed and found empty afterwards: its event makes it hot.
-    parked,   ///< Stalled or failing: its consumer or a timer makes it hot.
+    paused,   ///< Held back by its consumer, which makes it hot when it has caught up.
+    failing,  ///< Its calls fail, and a timer makes it hot if they are worth another try.
     drained,  ///< Closing, and polled for the last time.
-  };
-
-  /// Something to do when a count has reached `position`.
-  struct Mark {
-    std::uint64_t position;
-    std::function<void()> action;
   };
 
   // The data path.
   bool has_room();
-  void stall();
-  void dispatch(BatchBuffer& burst);
-  void sift(BatchBuffer& burst);
+  void pause();
+  void dispatch(BatchBuffer& buffer);
+  void sift(BatchBuffer& buffer);
   void on_empty();
   [[nodiscard]] bool worth_keeping_hot() const;
   void make_hot();
@@ -63,26 +57,28 @@ class PolledQueue final : private Poller {
   // The rest.
   void reconsider() override;
   void after_delivery(std::function<void()> action) override;
+  void drain(std::function<void()> action) override;
+  PollToken detach() override;
   void after_polling(std::function<void()> action);
-  void pass_poll_marks(bool cq_empty);
-  void watch_consumer();
+  void pass_marks(bool cq_empty) { marks_.pass(cq_empty ? Marks::end : polled_); }
+  void watch_consumer() {
+    queue_->consumer.watch_progress(queue_->counters.batches.get(), paused_);
+  }
   void tell_waiters();
   void on_failure(const char* call, int error, unsigned& failures);
-  void park_until_retry(unsigned failures);
+  void retry_later(unsigned failures);
   void note_recovery();
-  void begin_last_drain();
-  void end_last_drain();
-  void detach();
+  void end_pause();
 
   QueueSet& set_;
   const std::shared_ptr<QueueState> queue_;
-  ibv_cq* const cq_;
+  PollToken token_;
   const unsigned budget_;
   const unsigned ring_size_;
-  Heat heat_ = Heat::parked;
-  bool armed_ = false;  // From the arming until its event is read.
+  Heat heat_ = Heat::paused;  // Until it is first reconsidered.
+  bool armed_ = false;        // From the arming until its event is read.
   bool empty_ = true;
-  bool stalled_ = false;
+  bool paused_ = false;
   bool closing_ = false;
   bool given_up_ = false;
   unsigned handled_seen_ = 0;   // Modulo 2^32.
@@ -90,13 +86,11 @@ class PolledQueue final : private Poller {
   unsigned arm_failures_ = 0;
   int waiters_error_ = 0;
   std::uint64_t polled_ = 0;
-  std::uint64_t poll_limit_ = UINT64_MAX;  // Set when the last drain begins.
+  std::uint64_t poll_limit_ = UINT64_MAX;  // Set when the drain begins.
   Time empty_since_{};
   SpinWindow window_;
-  std::list<Mark> poll_marks_;  // Against `polled_`.
-  std::list<Mark> wait_marks_;  // Against the bursts that waiters have taken.
+  Marks marks_;  // Against `polled_`.
   Channel& channel_;
-  AckCounter acks_;
   Timers::Id retry_timer_{};
   std::unique_ptr<PolledQueue> self_;
 };

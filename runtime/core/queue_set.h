@@ -1,46 +1,45 @@
 #pragma once
 
-#include <cqrt/config.h>
 #include <infiniband/verbs.h>
 
+#include <memory>
 #include <unordered_map>
 
-#include "runtime/base/counter.h"
-#include "runtime/base/lists.h"
+#include "runtime/config/plan.h"
 #include "runtime/core/channel.h"
 #include "runtime/core/core_clock.h"
-#include "runtime/housekeeping/housekeeper.h"
-#include "runtime/queue/home.h"
+#include "runtime/queue/close.h"
+#include "runtime/retire/retirements.h"
 
 namespace cqrt::detail {
 
 class PolledQueue;
 
-struct LoopSettings {
-  WaitMode wait;
-  Duration max_spin;
-  unsigned ack_batch;
+/// The parts of the runtime that a core works with.
+struct CoreLinks {
+  std::shared_ptr<Services> services;
+  std::shared_ptr<Retirements> retirements;
+  Closer& closer;  ///< Outlives every open queue, as does the pool.
+  Pool* pool;      ///< Null without workers.
+  BufferStore::Allocate allocate;
 };
 
 /// What a core's loop and its queues share.
 ///
-/// Thread: the core's; the counters may be read by any.
+/// Thread: the core's. Any may read the counters, and each of the other parts names its own rules.
 struct QueueSet {
-  QueueSet(Home& core_home, Housekeeper& runtime_housekeeper, const LoopSettings& loop_settings)
-      : home(core_home),
-        housekeeper(runtime_housekeeper),
-        settings(loop_settings),
-        clock(SpinWindow(settings.wait, settings.max_spin), home.host_driven) {}
-
-  Home& home;
-  Housekeeper& housekeeper;
-  const LoopSettings settings;
+  Reactor& reactor;
+  Activity& activity;
+  const CorePlan& plan;
+  const CoreLinks& links;
+  BufferStore buffers{links.allocate};
+  BatchHistograms histograms{};
   CoreClock clock;
-  Fifo<PolledQueue> hot;  ///< Polled every turn, round robin. A cold queue is on no list.
-  Counter hot_count;
+  Fifo<PolledQueue> hot{};  ///< Polled every turn, round robin. A cold queue is on no list.
+  Counter hot_count{};
   unsigned cold_count = 0;
-  Counter completions;
-  std::unordered_map<ibv_comp_channel*, Channel> channels;
+  Counter completions{};
+  std::unordered_map<ibv_comp_channel*, Channel> channels{};
 };
 
 }  // namespace cqrt::detail

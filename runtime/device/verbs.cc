@@ -1,8 +1,6 @@
 #include "runtime/device/verbs.h"
 
-#include <cerrno>
-#include <cstdlib>
-
+#include "runtime/device/status.h"
 #include "runtime/soft/channel.h"
 #include "runtime/soft/control.h"
 #include "runtime/soft/cq.h"
@@ -10,18 +8,6 @@
 
 namespace cqrt::detail {
 namespace {
-
-int last_error() { return errno != 0 ? errno : EIO; }
-
-/// Providers return an errno value, its negative, or -1 with errno set.
-int from_status(int status) { return status == -1 ? last_error() : std::abs(status); }
-
-template <typename T>
-int from_pointer(T* result, T*& out) {
-  if (result == nullptr) return last_error();
-  out = result;
-  return 0;
-}
 
 class SystemVerbs final : public Verbs {
  public:

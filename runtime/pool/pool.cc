@@ -15,7 +15,7 @@ struct Pool::Arena : tbb::task_arena {
 };
 
 Pool::Pool(Services& services, std::string name, std::vector<unsigned> cpus, SpinWindow window)
-    : parking_(cpus.size()),
+    : idle_(cpus.size()),
       services_(services),
       name_(std::move(name)),
       cpus_(std::move(cpus)),
@@ -41,7 +41,7 @@ void Pool::start(const std::function<void(unsigned)>& pin) {
 
 void Pool::stop() {
   stopping_ = true;
-  parking_.wake_all();
+  idle_.wake_all();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
 }
@@ -49,7 +49,7 @@ void Pool::stop() {
 void Pool::submit(Strand& strand, Task& task) noexcept {
   if (!strand.inbox.push(task)) return;  // A worker knows of the strand, and will look again.
   run_queue_.add(strand);
-  parking_.wake_one();
+  idle_.wake_one();
 }
 
 void Pool::work(std::size_t worker) {
@@ -75,7 +75,7 @@ void Pool::work(std::size_t worker) {
     const bool found = run_queue_.advance(turn);
     strand_owner.reset();
     if (!found && !wait_for_turn(worker, window, turn)) break;
-    if (run_queue_.has_work()) parking_.wake_one();
+    if (run_queue_.has_work()) idle_.wake_one();
 
     role.core = turn.strand->core;
     // run_and_wait runs the task on this thread and allocates nothing, so no worker ever waits
@@ -105,10 +105,10 @@ bool Pool::wait_for_turn(std::size_t worker, SpinWindow& window, Turn& turn) {
   for (Time now = idle_since; true; now = Clock::now()) {
     const bool stopping = stopping_.load();  // Read first, so that it hides no work.
     if (now < spin_until) {
-      parking_.spin(spin_until, called);
+      idle_.spin(spin_until, called);
     } else {
       activities_[worker].sleep();
-      parking_.sleep(worker, called);
+      idle_.sleep(worker, called);
       activities_[worker].wake();
     }
     if (run_queue_.advance(turn)) break;

@@ -12,9 +12,9 @@
 #include "runtime/base/activity.h"
 #include "runtime/base/services.h"
 #include "runtime/base/spin_window.h"
-#include "runtime/base/strand.h"
-#include "runtime/pool/parking.h"
+#include "runtime/pool/idle_workers.h"
 #include "runtime/pool/run_queue.h"
+#include "runtime/pool/strand.h"
 
 namespace cqrt::detail {
 
@@ -22,7 +22,7 @@ namespace cqrt::detail {
 /// TBB adds no thread of its own and the host's TBB limits do not apply.
 ///
 /// Thread: `submit` from any core; the rest from the runtime's owner.
-class Pool final : public Executor {
+class Pool {
  public:
   Pool(Services& services, std::string name, std::vector<unsigned> cpus, SpinWindow window);
   Pool(const Pool&) = delete;
@@ -34,8 +34,10 @@ class Pool final : public Executor {
   /// Lets the workers finish what was submitted, and joins them.
   void stop();
 
-  void submit(Strand& strand, Task& task) noexcept override;
+  /// Lock-free, and allocates nothing.
+  void submit(Strand& strand, Task& task) noexcept;
 
+  [[nodiscard]] unsigned workers() const { return static_cast<unsigned>(cpus_.size()); }
   [[nodiscard]] const std::deque<Activity>& activities() const { return activities_; }
 
  private:
@@ -46,8 +48,8 @@ class Pool final : public Executor {
   bool wait_for_turn(std::size_t worker, SpinWindow& window, Turn& turn);
 
   RunQueue run_queue_;
-  Parking parking_;
-  std::atomic<bool> stopping_ = false;  // seq_cst: see Parking.
+  IdleWorkers idle_;
+  std::atomic<bool> stopping_ = false;  // seq_cst: see IdleWorkers.
   Services& services_;
   const std::string name_;
   const std::vector<unsigned> cpus_;

@@ -4,7 +4,7 @@
 #include <mutex>
 
 #include "runtime/base/lists.h"
-#include "runtime/base/strand.h"
+#include "runtime/pool/strand.h"
 
 namespace cqrt::detail {
 
@@ -23,7 +23,7 @@ class RunQueue {
  public:
   void add(Strand& strand) { arrivals_.push(strand); }
 
-  /// seq_cst, like `add`: see Parking.
+  /// seq_cst, like `add`: see IdleWorkers.
   [[nodiscard]] bool has_work() const { return !arrivals_.empty() || any_ready_.load(); }
 
   /// Ends `turn`, if it has a strand, and replaces it with the next. False if there is none.

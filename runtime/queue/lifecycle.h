@@ -8,9 +8,10 @@
 
 namespace cqrt::detail {
 
-/// The steps of a queue's close, in order. Each is named for what it waits for.
+/// The steps of a queue's close, in order. Each is named for what it waits for, and close.cc
+/// takes them.
 enum class CloseStep : std::uint32_t {
-  holds,      ///< For close(), and then for pending retire, fence and post calls.
+  holds,      ///< For close(), and then for pending retire, fence, post and resize calls.
   drain,      ///< For what is in the CQ to be polled.
   handlers,   ///< For the last handler to return.
   destroy,    ///< For ibv_destroy_cq.
@@ -18,10 +19,10 @@ enum class CloseStep : std::uint32_t {
   done,
 };
 
-/// A promise to run a callback, which keeps a closing queue working until it is kept.
-enum class Hold : std::uint64_t { callback = 1, retire = 1ULL << 32U };
+/// Keeps a closing queue working until a call that it has accepted is done.
+enum class Hold : std::uint64_t { call = 1, retire = 1ULL << 32U };
 
-/// Decides the race between close() and the calls that promise a callback.
+/// Decides the race between close() and the calls that need the queue.
 ///
 /// Thread: any. All is seq_cst: the core reads what a closer or a holder wrote before it.
 class Lifecycle {
@@ -33,13 +34,13 @@ class Lifecycle {
     return (state_.fetch_or(closing_bit) & closing_bit) == 0;
   }
 
-  /// A closing queue takes no new retirement, so it runs out of holds. It takes a callback while a
+  /// A closing queue takes no new retirement, so it runs out of holds. It takes other calls while a
   /// retirement is pending, since `fence` is the way on from one that fails.
   bool try_hold(Hold hold) {
     std::uint64_t state = state_.load();
     do {
       const bool retiring = (state & ~closing_bit) >= static_cast<std::uint64_t>(Hold::retire);
-      if ((state & closing_bit) != 0 && !(hold == Hold::callback && retiring)) return false;
+      if ((state & closing_bit) != 0 && !(hold == Hold::call && retiring)) return false;
     } while (!state_.compare_exchange_weak(state, state + static_cast<std::uint64_t>(hold)));
     return true;
   }
@@ -52,6 +53,9 @@ class Lifecycle {
 
   [[nodiscard]] bool closing() const { return (state_.load() & closing_bit) != 0; }
   [[nodiscard]] bool held() const { return (state_.load() & ~closing_bit) != 0; }
+  /// The Queue that owned it has been destroyed.
+  void orphan() { orphaned_.store(true); }
+  [[nodiscard]] bool orphaned() const { return orphaned_.load(); }
   /// Closing and not held. Once true, it stays true.
   [[nodiscard]] bool sealed() const { return state_.load() == closing_bit; }
   [[nodiscard]] Time close_began() const { return close_began_.load(); }
@@ -75,6 +79,7 @@ class Lifecycle {
   std::atomic<std::uint64_t> state_ = 0;  // The closing bit, and a count of each kind of Hold.
   std::atomic<Time> close_began_{};
   Futex step_ = 0;
+  std::atomic<bool> orphaned_ = false;
 };
 
 }  // namespace cqrt::detail

@@ -21,20 +21,11 @@ void QueueCounters::count_errors(std::span<const ibv_wc> entries) noexcept {
   }
 }
 
-void QueueCounters::blend(Counter& average, Duration sample) {
-  const auto value = static_cast<std::uint64_t>(sample.count());
-  average.set(average.get() == 0 ? value : (average.get() * 3 + value) / 4);
-}
-
 void QueueCounters::read(QueueStats& into) const {
   into.completions = completions.get();
-  into.events = events.get();
-  into.ack_calls = ack_calls.get();
   into.budget_exhaustions = budget_exhaustions.get();
-  into.stalls = stalls.get();
-  into.stalled = stalled.get() != 0;
-  into.handoff_delay = Duration(handoff_delay.get());
-  into.handler_time = Duration(handler_time.get());
+  into.stalls = pauses.get();
+  into.stalled = paused.get() != 0;
   // Acquire: pairs with the release in count_errors.
   if (const ErrorCounts* const counts = errors_.load(std::memory_order_acquire)) {
     for (std::size_t status = 0; status < counts->size(); ++status) {

@@ -8,12 +8,13 @@
 #include <cstdint>
 #include <span>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/counter.h"
 
 namespace cqrt::detail {
 
-/// Thread: the core writes, except the two averages, which handlers' threads do; any reads.
+/// What polling a queue has given.
+///
+/// Thread: the holder of the PollToken writes, and any reads.
 class QueueCounters {
  public:
   QueueCounters() = default;
@@ -22,20 +23,13 @@ class QueueCounters {
   ~QueueCounters();
 
   void count_errors(std::span<const ibv_wc> entries) noexcept;
-  /// Parallel handlers may overwrite each other's sample, which an average can bear.
-  static void blend(Counter& average, Duration sample);
-
   void read(QueueStats& into) const;
 
   Counter completions;
-  Counter bursts;
-  Counter events;
-  Counter ack_calls;
+  Counter batches;
   Counter budget_exhaustions;
-  Counter stalls;
-  Counter stalled;
-  Counter handoff_delay;
-  Counter handler_time;
+  Counter pauses;
+  Counter paused;
 
  private:
   using ErrorCounts = std::array<Counter, 32>;

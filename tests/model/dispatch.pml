@@ -16,7 +16,7 @@
 #define ACK_BATCH 2
 #define NEVER 255
 
-mtype = { HOT, COLD, PARKED, DRAINED, NOTICE, DETACH, ANNOUNCE, STOP, BURST, LAST, ON_CLOSED };
+mtype = { HOT, COLD, PAUSED, DRAINED, NOTICE, LEAVE_CORE, ANNOUNCE, STOP, BATCH, LAST, ON_CLOSED };
 
 /* The device. */
 byte entries, unread_events, unacked_events;
@@ -26,11 +26,11 @@ bool cq_armed, cq_silenced, cq_freed;
 chan mailbox = [3] of { mtype };
 bool core_sleeping, mailbox_signal;
 
-/* QueueState and its Backlog. */
+/* QueueState and its consumer's Backlog. */
 bool closing, notice_sent, disposed, closed;
 byte handled, wake_at = NEVER;
 
-/* The strand, the run queue and the parking. */
+/* The strand, the run queue and the idle workers. */
 chan tasks = [4] of { mtype };
 byte in_inbox; /* The newest of `tasks`, which no worker has taken yet. */
 bool inbox_marked = true, arrived, ready, any_ready, pool_locked, stopping;
@@ -111,7 +111,7 @@ end:
 
 inline watch_consumer() {
   do
-  :: stalled && !has_room ->
+  :: paused && !has_room ->
     wake_at = polled - RING / 2;
     if
     :: handled < polled - RING / 2 -> break
@@ -121,24 +121,24 @@ inline watch_consumer() {
   od
 }
 
-inline stall() {
-  stalled = true;
+inline pause() {
+  paused = true;
   watch_consumer();
-#ifdef NO_LOOK_AFTER_STALL
-  heat = PARKED
+#ifdef NO_LOOK_AFTER_PAUSE
+  heat = PAUSED
 #else
   if
-  :: !has_room -> heat = PARKED
+  :: !has_room -> heat = PAUSED
   :: else
   fi
 #endif
 }
 
-inline end_last_drain() { heat = DRAINED; submit(LAST) }
+inline await_handlers() { heat = DRAINED; submit(LAST) }
 
 inline on_empty() {
   if
-  :: draining -> end_last_drain()
+  :: draining -> await_handlers()
   :: !draining /* The spin window is still open. */
   :: !draining && armed -> heat = COLD
   :: !draining && !armed ->
@@ -163,12 +163,12 @@ inline serve() {
   if
   :: has_room ->
     if
-    :: d_step { entries > 0 -> assert(!cq_freed); stalled = false; entries--; polled++ };
-      submit(BURST)
-    :: d_step { entries == 0 -> assert(!cq_freed); stalled = false };
+    :: d_step { entries > 0 -> assert(!cq_freed); paused = false; entries--; polled++ };
+      submit(BATCH)
+    :: d_step { entries == 0 -> assert(!cq_freed); paused = false };
       on_empty()
     fi
-  :: else -> stall()
+  :: else -> pause()
   fi
 }
 
@@ -177,7 +177,7 @@ inline reconsider() {
   atomic { draining = closing; heat = HOT }
 }
 
-inline detach() {
+inline leave_core() {
   d_step {
 #ifndef NO_FINAL_ACK_FLUSH
     ack(pending_acks);
@@ -198,7 +198,7 @@ inline deliver_mail() {
     :: heat != DRAINED -> reconsider()
     :: else
     fi
-  :: mailbox?DETACH -> detach()
+  :: mailbox?LEAVE_CORE -> leave_core()
   :: mailbox?ANNOUNCE -> submit(ON_CLOSED)
   :: mailbox?STOP -> goto stopped
   :: empty(mailbox)
@@ -231,7 +231,7 @@ inline read_event() {
 /* Where the real loop goes by the clock, this one may go either way, which covers each wait mode. */
 active proctype core() {
   mtype heat = HOT;
-  bool armed, stalled, draining, attached = true, watching = true;
+  bool armed, paused, draining, attached = true, watching = true;
   byte polled, pending_acks;
 
   do
@@ -293,7 +293,7 @@ inline advance() {
 
 inline run_task() {
   if
-  :: task == BURST ->
+  :: task == BATCH ->
     d_step { assert(!cq_silenced); in_callback = false; handled++; owed = (owed > 0 -> owed - 1 : 0) };
     if
 #ifndef NO_BACKPRESSURE_WAKE
@@ -307,13 +307,13 @@ inline run_task() {
     :: skip
 #endif
     fi
-  :: task == LAST -> in_callback = false; send(DETACH)
+  :: task == LAST -> in_callback = false; send(LEAVE_CORE)
   :: task == ON_CLOSED ->
     d_step { assert(cq_freed && owed == 0); in_callback = false; closed = true }
   fi
 }
 
-inline park() {
+inline fall_asleep() {
   asleep[me] = true;
   sleeping++;
 #ifndef NO_LAST_LOOK_FOR_WORK
@@ -353,7 +353,7 @@ proctype worker(byte me) {
     :: task == 0 && !stopping ->
       if
       :: spinning++; spinning--
-      :: park()
+      :: fall_asleep()
       fi
     fi
   od

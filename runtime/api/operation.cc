@@ -1,0 +1,120 @@
+// The handles of per-request callbacks, as <cqrt/operation.h> declares them.
+
+#include <cqrt/operation.h>
+
+#include <cerrno>
+#include <cstdio>
+#include <cstdlib>
+#include <utility>
+
+#include "runtime/base/errors.h"
+#include "runtime/connection/endpoint_set.h"
+#include "runtime/connection/endpoint_state.h"
+#include "runtime/core/core_state.h"
+
+namespace cqrt {
+namespace {
+
+using detail::Access;
+
+bool in_child(const QueueRef& queue) {
+  return Access::state(queue)->home().services().fork.in_child();
+}
+
+}  // namespace
+
+void Operation::abort_for_early_destruction() noexcept {
+  (void)std::fputs(
+      "cqrt: an Operation, or a coroutine that awaits one, was destroyed while its request was "
+      "outstanding; close the Endpoint and let it complete first\n",
+      stderr);
+  std::abort();
+}
+
+OperationQueue::OperationQueue(Runtime& runtime, const Device& device, QueueOptions options)
+    : endpoints_(std::make_shared<detail::EndpointSet>()) {
+  if (options.on_completions) {
+    throw detail::make_error(EINVAL,
+                             "OperationQueue: its completions go to the Operations, so "
+                             "`on_completions` would never run; leave that empty");
+  }
+  options.on_completions = [set = endpoints_](Batch batch) { set->on_completions(batch); };
+  options.on_error = [set = endpoints_, tell = std::move(options.on_error)](const Error& error) {
+    set->on_error(error);
+    if (!tell) throw detail::Faults::Unheard();
+    tell(error);
+  };
+  options.on_closed = [set = endpoints_,
+                       tell = std::move(options.on_closed)](std::error_code error) {
+    detail::FirstException thrown;
+    set->on_closed(thrown);
+    if (tell) thrown.contain([&] { tell(error); });
+    thrown.rethrow();
+  };
+  queue_ = runtime.create_queue(device, std::move(options));
+}
+
+OperationQueue& OperationQueue::operator=(OperationQueue&& other) noexcept {
+  if (this == &other) return *this;
+  close();
+  queue_ = std::move(other.queue_);  // First: it waits for callbacks, which may call `close`.
+  endpoints_ = std::move(other.endpoints_);
+  return *this;
+}
+
+OperationQueue::~OperationQueue() { close(); }
+
+void OperationQueue::close() const noexcept {
+  // Copies, since a callback may destroy this object before the call returns.
+  const QueueRef queue = queue_;
+  const auto endpoints = endpoints_;
+  if (!queue || in_child(queue)) return;
+  endpoints->close_all(ECANCELED);
+  queue.close();
+}
+
+Endpoint::Endpoint(const OperationQueue& queue, ibv_qp* qp, std::function<void(ibv_qp*)> destroy_qp,
+                   std::function<void()> on_closed) {
+  const auto refuse = [](int error, const char* reason) {
+    throw detail::make_error(error, std::string("Endpoint: ") + reason);
+  };
+  const char* const closed = "its queue has closed or failed; create another for this QP";
+  if (qp == nullptr || !destroy_qp) {
+    refuse(EINVAL, "pass a QP and the call that destroys it, such as ibv_destroy_qp");
+  }
+  const ibv_cq* const cq = queue.queue_.cq();
+  if (cq == nullptr) refuse(ECANCELED, closed);
+  if (in_child(queue.queue_)) refuse(ECHILD, "a child of fork() cannot use the queue");
+  if (qp->send_cq != cq || qp->recv_cq != cq) {
+    refuse(EINVAL, "the QP completes on another CQ; set both send_cq and recv_cq to the queue's");
+  }
+  if (qp->srq != nullptr) {
+    refuse(EINVAL, "the receives of an SRQ cannot be Operations; use a plain Queue for this QP");
+  }
+
+  const auto& shared_queue = Access::state(queue.queue());
+  auto state = std::make_shared<detail::EndpointState>(
+      queue.endpoints_, shared_queue, detail::CoreState::of(*shared_queue).links().retirements, qp,
+      std::move(destroy_qp), std::move(on_closed));
+  const int error = queue.endpoints_->add(state, qp);
+  if (error == EEXIST) refuse(EINVAL, "the QP already has an Endpoint; copy that handle");
+  if (error != 0) refuse(error, closed);
+  state_ = std::move(state);
+}
+
+std::error_code Endpoint::post(Operation& operation, ibv_send_wr request) const noexcept {
+  const int error = state_ ? state_->post(operation, request) : ECANCELED;
+  return error == 0 ? std::error_code() : detail::errno_code(error);
+}
+
+std::error_code Endpoint::post(Operation& operation, ibv_recv_wr request) const noexcept {
+  const int error = state_ ? state_->post(operation, request) : ECANCELED;
+  return error == 0 ? std::error_code() : detail::errno_code(error);
+}
+
+void Endpoint::close() const noexcept {
+  // A copy, since `on_closed` may destroy this handle before the call returns.
+  if (const auto state = state_) state->close();
+}
+
+}  // namespace cqrt

@@ -1,0 +1,261 @@
+#include "runtime/api/runtime_state.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <climits>
+#include <cstdlib>
+#include <utility>
+
+#include "runtime/api/core_choice.h"
+#include "runtime/base/access.h"
+#include "runtime/base/errors.h"
+#include "runtime/base/text.h"
+
+namespace cqrt::detail {
+namespace {
+
+constexpr unsigned most_host_cores = 4096;
+/// How long a shutdown lets a wait object's fences wait for a call of `wait` that may never come.
+constexpr Duration waiters_grace = std::chrono::milliseconds(200);
+
+/// For a core whose CPU is not known: the pages land where the host first polls.
+std::shared_ptr<void> allocate_anywhere(std::size_t bytes) {
+  return {std::aligned_alloc(cache_line, bytes), std::free};
+}
+
+void check_queue_options(const QueueOptions& options, const DeviceState& device,
+                         const std::string& label) {
+  if (options.depth == 0 || options.depth > device.max_depth()) {
+    throw make_error(EINVAL, label + ": depth " + std::to_string(options.depth) +
+                                 " is outside the limits of " + device.label() + "; use 1 to " +
+                                 std::to_string(device.max_depth()) +
+                                 ", and spread more requests than that over several queues");
+  }
+  if (options.budget == 0U) {
+    throw make_error(EINVAL, label +
+                                 ": a budget of 0 would deliver nothing; use 1 or more, or "
+                                 "leave it empty");
+  }
+  if (device.events()->dead()) throw device.events()->death(label);
+}
+
+}  // namespace
+
+RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
+    : config_(config),
+      options_(std::move(options)),
+      placement_(config),
+      services_(std::make_shared<Services>(config.log_level, options_.on_log,
+                                           [this] { watchdog_.start(); })),
+      retirements_(std::make_shared<Retirements>(services_)),
+      closer_(services_, registry_),
+      watchdog_(*services_, registry_, config.stall_limit),
+      housekeeper_(*services_) {
+  if (options_.host_cores > most_host_cores) {
+    throw make_error(EINVAL, "runtime: host_cores is " + std::to_string(options_.host_cores) +
+                                 "; use 0 to " + std::to_string(most_host_cores));
+  }
+  if (options_.host_cores == 0 || config.all_cores || !config.cores.empty()) {
+    for (const CorePlan& plan : placement_.plan().cores) add_core(plan, /*host_driven=*/false);
+  }
+  const CorePlan host_plan{.group = "host",
+                           .wait = config.wait,
+                           .max_spin = config.max_spin,
+                           .budget = config.budget,
+                           .ack_batch = config.ack_batch,
+                           .moderation = config.moderation};
+  for (unsigned count = 0; count < options_.host_cores; ++count) {
+    add_core(host_plan, /*host_driven=*/true);
+  }
+}
+
+Pool& RuntimeState::pool_for(const CorePlan& plan, unsigned core) {
+  std::unique_ptr<Pool>& pool = pools_[plan.pool];
+  if (pool) return *pool;
+  pool = std::make_unique<Pool>(*services_, "cqrt-pool" + std::to_string(core), plan.workers,
+                                SpinWindow(plan.wait, plan.max_spin));
+  for (const Activity& worker : pool->activities()) watchdog_.watch(worker, {});
+  return *pool;
+}
+
+void RuntimeState::add_core(const CorePlan& plan, bool host_driven) {
+  const auto index = static_cast<unsigned>(cores_.size());
+  BufferStore::Allocate allocate = allocate_anywhere;
+  if (!host_driven) {
+    allocate = [this, numa = plan.numa](std::size_t bytes) {
+      return placement_.allocate_on(numa, bytes);
+    };
+  }
+  Pool* const pool = plan.workers.empty() ? nullptr : &pool_for(plan, index);
+  cores_.push_back(std::make_shared<CoreState>(
+      index, plan, host_driven, CoreLinks{services_, retirements_, closer_, pool, allocate}));
+  watchdog_.watch(cores_.back()->activity(), index);
+  handles_.push_back(Access::make<Core>(cores_.back()));
+  without_thread_.push_back(cores_.back().get());
+
+  CoreHooks hooks;
+  if (options_.on_start) hooks.on_start = [this, index] { options_.on_start(handles_[index]); };
+  if (options_.on_turn) hooks.on_turn = [this, index] { return options_.on_turn(handles_[index]); };
+  if (options_.on_exit) hooks.on_exit = [this, index] { options_.on_exit(handles_[index]); };
+  cores_.back()->set_hooks(std::move(hooks));
+}
+
+void RuntimeState::start() {
+  // Not in the constructor, since the host's `on_log` may use the runtime.
+  if (!cores_.front()->host_driven()) {
+    for (const std::string& warning : placement_.plan().warnings) {
+      services().log.write(LogLevel::warning, warning);
+    }
+  }
+  const auto unpin = [this] { placement_.unpin_this_thread(); };
+  closer_.start(unpin);
+  housekeeper_.start(unpin);
+  if (!config_.stats_socket.empty()) {
+    stats_server_ = std::make_unique<StatsServer>(
+        config_.stats_socket, *services_, [this] { return stats(); }, unpin);
+  }
+  for (const auto& entry : pools_) {
+    entry.second->start([this](unsigned cpu) { placement_.pin_this_thread(cpu); });
+  }
+  for (const auto& core : cores_) {
+    if (core->host_driven()) continue;
+    core->start([&] { placement_.pin_this_thread(core->plan().cpu); });
+    std::erase(without_thread_, core.get());
+    services().log.write(LogLevel::debug,
+                         core->label() + " runs on CPU " + std::to_string(core->plan().cpu) +
+                             " with " + std::to_string(core->plan().workers.size()) + " workers");
+  }
+}
+
+void RuntimeState::stop() {
+  close_queues();
+  for (const auto& core : cores_) core->stop();
+  for (const auto& entry : pools_) entry.second->stop();
+  stats_server_.reset();  // Only now, so that `cqrt top` can show what holds up a shutdown.
+
+  std::map<ibv_context*, KnownDevice> devices;
+  {
+    const std::lock_guard lock(devices_mutex_);
+    devices.swap(devices_);
+  }
+  for (const auto& entry : devices) {
+    if (const auto events = entry.second.events.lock()) events->stop();
+  }
+  housekeeper_.stop();
+  closer_.stop();
+  services_->housekeeping.timers().clear();
+  services_->log.drop_callback();
+}
+
+void RuntimeState::close_queues() {
+  registry_.shut();
+  for (const auto& queue : registry_.all()) Closer::request(*queue);
+
+  const Duration nap = without_thread_.empty() ? waiters_grace : std::chrono::microseconds(200);
+  Time grace_ends = Clock::now() + waiters_grace;
+  for (bool awake = true; !registry_.wait_until_empty(awake ? Duration::zero() : nap);) {
+    // The cores that have no thread are driven from here.
+    awake = false;
+    for (CoreState* const core : without_thread_) awake |= core->drive(UINT_MAX).awake;
+
+    if (Clock::now() < grace_ends) continue;
+    grace_ends = Clock::now() + waiters_grace;
+    for (const auto& queue : registry_.all()) {
+      const WaitList* const waiters = queue->consumer.waiters();
+      if (waiters != nullptr && waiters->retained()) queue->consumer.discard();
+    }
+  }
+}
+
+/// Takes the lock, and returns the device if it is in use. One that is on its way out may still
+/// have the async fd, and is first made to give it back.
+std::shared_ptr<DeviceState> RuntimeState::find_device(ibv_context* context,
+                                                       std::unique_lock<std::mutex>& lock) {
+  for (std::shared_ptr<DeviceEvents> stopped; true;) {
+    lock.lock();
+    std::erase_if(devices_, [](const auto& entry) { return entry.second.events.expired(); });
+    const auto known = devices_.find(context);
+    if (known == devices_.end()) return nullptr;
+    if (auto device = known->second.state.lock()) return device;
+    std::shared_ptr<DeviceEvents> leaving = known->second.events.lock();
+    if (!leaving || leaving == stopped) return nullptr;
+    lock.unlock();  // It waits for `on_event`, which may attach too.
+    stopped = std::move(leaving);
+    stopped->stop();
+  }
+}
+
+std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_context>& context,
+                                                      DeviceOptions options) {
+  std::shared_ptr<DeviceState> device;  // Outlives the lock: its destructor may wait for a handler.
+  std::unique_lock lock(devices_mutex_, std::defer_lock);
+  device = find_device(context.get(), lock);
+  if (device) {
+    const bool asks_for_more =
+        options.on_event || (options.read_events && !device->events()->handed_over());
+    if (!asks_for_more) return device;
+    throw make_error(EINVAL, device->label() +
+                                 ": the context is already attached, and keeps its options; pass "
+                                 "them to the first call only");
+  }
+
+  const bool read_events = options.read_events;
+  device = std::make_shared<DeviceState>(context, services_, std::move(options));
+  const auto vectors = static_cast<unsigned>(std::max(context->num_comp_vectors, 1));
+  DevicePlacement placed = placement_.place_device(device->name(), vectors);
+  device->numa = placed.numa;
+  for (const auto& core : cores_) {
+    const unsigned index = core->index();
+    device->vectors.push_back(core->host_driven() ? index % vectors : placed.vectors[index]);
+  }
+  devices_[context.get()] = {device, device->events()};
+  if (read_events) device->events()->start_reading();
+  return device;
+}
+
+std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<DeviceState>& device,
+                                                       QueueOptions options) {
+  const std::uint64_t id = last_queue_id_.fetch_add(1, std::memory_order_relaxed) + 1;
+  const std::string label = QueueState::label_for(id, options.name);
+  if (!device || device->services() != services_) {
+    throw make_error(EINVAL, label +
+                                 ": the Device is empty or belongs to another Runtime; get one "
+                                 "from this runtime's open or attach");
+  }
+  check_queue_options(options, *device, label);
+  CoreState& core = choose_core(cores_, options, device->numa, label);
+
+  const unsigned depth = options.depth;
+  if (!options.budget) options.budget = core.plan().budget;
+  auto queue = std::make_shared<QueueState>(id, cores_[core.index()], core.links().pool,
+                                            std::move(options), core.plan().ack_batch);
+  Cq& cq = queue->cq;
+  const auto create_cq = [&] { cq.create(device, core.index(), depth, label); };
+  if (core.host_driven()) {
+    create_cq();
+  } else {
+    placement_.with_memory_on(core.plan().numa, std::ref(create_cq));
+  }
+  if (core.plan().moderation) device->moderate(cq.handle(), *core.plan().moderation);
+  if (!registry_.add(queue)) {
+    cq.withdraw(cq.take_token()).destroy();
+    throw make_error(ECANCELED, label + ": the Runtime is shutting down, and takes no new queue");
+  }
+  device->events()->add_listener(cq.handle(), queue);
+  core.attach(queue);
+  return queue;
+}
+
+Stats RuntimeState::stats() {
+  Stats stats;
+  for (const auto& core : cores_) {
+    CoreStats& added = stats.cores.emplace_back(core->stats());
+    added.stuck = watchdog_.stuck_on(added.index);
+  }
+  for (const auto& queue : registry_.all()) {
+    if (queue->lifecycle.step() != CloseStep::done) stats.queues.push_back(queue->stats());
+  }
+  return stats;
+}
+
+}  // namespace cqrt::detail

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <cqrt/runtime.h>
+
+#include <atomic>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
+
+#include "runtime/base/housekeeper.h"
+#include "runtime/config/placement.h"
+#include "runtime/core/core_state.h"
+#include "runtime/device/device_state.h"
+#include "runtime/monitor/stats_server.h"
+#include "runtime/pool/pool.h"
+#include "runtime/queue/watchdog.h"
+
+namespace cqrt::detail {
+
+/// Puts a runtime's parts together, and starts and stops them in order.
+///
+/// Thread: `start` and `stop` from the owner; the rest from any.
+class RuntimeState {
+ public:
+  /// Starts no thread. Throws Error.
+  RuntimeState(const Config& config, RuntimeOptions options);
+
+  /// If it throws, call `stop`.
+  void start();
+  void stop();
+
+  [[nodiscard]] const Services& services() const { return *services_; }
+  [[nodiscard]] const std::vector<Core>& cores() const { return handles_; }
+  [[nodiscard]] const Config& config() const { return config_; }
+  [[nodiscard]] Stats stats();
+
+  /// `context` owns nothing if it is borrowed.
+  std::shared_ptr<DeviceState> add_device(const std::shared_ptr<ibv_context>& context,
+                                          DeviceOptions options);
+  std::shared_ptr<QueueState> create_queue(const std::shared_ptr<DeviceState>& device,
+                                           QueueOptions options);
+
+ private:
+  struct KnownDevice {
+    std::weak_ptr<DeviceState> state;
+    std::weak_ptr<DeviceEvents> events;
+  };
+
+  Pool& pool_for(const CorePlan& plan, unsigned core);
+  void add_core(const CorePlan& plan, bool host_driven);
+  void close_queues();
+  std::shared_ptr<DeviceState> find_device(ibv_context* context,
+                                           std::unique_lock<std::mutex>& lock);
+
+  const Config config_;
+  const RuntimeOptions options_;
+  const Placement placement_;
+  const std::shared_ptr<Services> services_;
+  const std::shared_ptr<Retirements> retirements_;
+  QueueRegistry registry_;
+  Closer closer_;
+  Watchdog watchdog_;
+  Housekeeper housekeeper_;
+  std::map<unsigned, std::unique_ptr<Pool>> pools_;  // By CorePlan::pool.
+  std::vector<std::shared_ptr<CoreState>> cores_;
+  std::vector<Core> handles_;
+  std::vector<CoreState*> without_thread_;  // The host's cores, and any that failed to start.
+  std::atomic<std::uint64_t> last_queue_id_ = 0;
+  std::unique_ptr<StatsServer> stats_server_;  // Only if the config asks for one.
+
+  std::mutex devices_mutex_;
+  std::map<ibv_context*, KnownDevice> devices_;
+};
+
+}  // namespace cqrt::detail

@@ -1,0 +1,154 @@
+#include "runtime/delivery/consumer.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cqrt::detail {
+namespace {
+
+/// Enough to keep a worker fed while the core is away. Once they are out, completions gather in
+/// the CQ, and the next batches are full ones.
+constexpr unsigned batches_per_queue = 8;
+
+/// Parallel handlers may overwrite each other's sample, which an average can bear.
+void record(Duration sample, SharedHistogram& histogram, Counter& average) {
+  const auto value = static_cast<std::uint64_t>(sample.count());
+  histogram.record(value);
+  average.set(average.get() == 0 ? value : (average.get() * 3 + value) / 4);
+}
+
+}  // namespace
+
+class Consumer::CallbackTask final : public Task {
+ public:
+  CallbackTask(Consumer& consumer, std::shared_ptr<void> queue, std::function<void()> callback)
+      : consumer_(consumer), queue_(std::move(queue)), callback_(std::move(callback)) {}
+
+  std::shared_ptr<void> run(Activity& activity) noexcept override {
+    const std::unique_ptr<CallbackTask> self(this);
+    consumer_.call(callback_, activity);
+    return std::move(queue_);
+  }
+
+ private:
+  Consumer& consumer_;
+  std::shared_ptr<void> queue_;
+  std::function<void()> callback_;
+};
+
+Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, unsigned core,
+                   Pool* pool, const Consumer* with)
+    : leases(options.depth),
+      owner_(owner),
+      queue_id_(queue_id),
+      handler_(std::move(options.on_completions)),
+      parallel_(options.dispatch == Dispatch::parallel),
+      pool_(pool),
+      waiters_(handler_ ? nullptr : std::make_unique<WaitList>()),
+      on_closed_(std::move(options.on_closed)),
+      strand_(core, *options.budget, [&]() -> std::shared_ptr<Gate> {
+        if (with != nullptr) return with->strand_.gate;
+        if (pool == nullptr || options.dispatch == Dispatch::core) return nullptr;
+        return std::make_shared<Gate>();
+      }()) {
+  if (pooled() && with != nullptr) strand_.gate->shared = true;
+  if (pooled() || waiters_) ring_size_ = batches_per_queue;
+  if (pooled() && !waiters_ && parallel_) ring_size_ = std::max(ring_size_, 2 * pool->workers());
+}
+
+void Consumer::read(QueueStats& into, std::uint64_t handed) const {
+  into.ring_size = ring_size_;
+  if (ring_size_ != 0) into.ring_fill = static_cast<unsigned>(handed - std::min(handed, handled()));
+  into.handoff_delay = Duration(handoff_delay_.get());
+  into.handler_time = Duration(handler_time_.get());
+}
+
+void Consumer::hand_over(BatchBuffer& buffer) {
+  buffer.store->claim_spare();
+  if (waiters_) return waiters_->push(buffer);
+  buffer.concurrent = parallel_;
+  pool_->submit(strand_, buffer);
+}
+
+std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
+  // The entries are in the core's cache. Asking for all at once overlaps the misses.
+  const auto bytes = std::as_bytes(filled());
+  for (std::size_t offset = 0; offset < bytes.size(); offset += cache_line) {
+    __builtin_prefetch(&bytes[offset]);
+  }
+  consumer->handle(*this, activity);
+  consumer->finish(*this);
+  return nullptr;
+}
+
+void Consumer::call_handler_timed(BatchBuffer& buffer, Activity& activity) noexcept {
+  const Time start = Clock::now();
+  call_handler(buffer, activity);
+  record(Clock::now() - start, buffer.sampled_into->handler_time, handler_time_);
+  if (pooled())
+    record(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);
+}
+
+void Consumer::finish(BatchBuffer& buffer) noexcept {
+  // Relaxed: only the handler, which has returned on this thread, takes the count off zero.
+  if (buffer.owners.load(std::memory_order_relaxed) == 0) {
+    buffer.store->give_back(buffer);
+  } else {
+    disown(buffer);
+  }
+  if (backlog_.finish_batch()) owner_.notify_core();
+}
+
+void Consumer::watch_progress(std::uint64_t handed, bool paused) {
+  std::uint64_t wake_at = 0;
+  do {
+    if (waiters_) waiters_->fences.pass(discarding() ? Marks::end : handled());
+    wake_at = waiters_ ? waiters_->fences.next() : Backlog::never;
+    // At half, so that a slow consumer does not wake the core for every batch.
+    if (paused && ring_size_ != 0 && handed - handled() >= ring_size_) {
+      wake_at = std::min(wake_at, handed - ring_size_ / 2);
+    }
+  } while (!backlog_.wake_at(wake_at));
+}
+
+void Consumer::keep(BatchBuffer& buffer) noexcept {
+  // Relaxed: the handler is an owner throughout, as when a shared_ptr is copied.
+  if (buffer.owners.fetch_add(1, std::memory_order_relaxed) != 0) return;
+  buffer.owners.fetch_add(1, std::memory_order_relaxed);
+  leases.add(buffer.size());
+}
+
+void Consumer::disown(BatchBuffer& buffer) noexcept {
+  // Pairs with the other owners' decrements: their reads end before the buffer is reused.
+  if (buffer.owners.fetch_sub(1, std::memory_order_acq_rel) != 1) return;
+  const unsigned size = buffer.size();
+  buffer.store->give_back(buffer);
+  if (leases.remove(size)) owner_.notify_core();
+}
+
+void Consumer::discard() noexcept {
+  discarding_ = true;
+  owner_.notify_core();
+}
+
+void Consumer::drop_callbacks() noexcept {
+  handler_ = nullptr;
+  on_closed_ = nullptr;
+}
+
+void Consumer::run_in_order(std::shared_ptr<void> queue, std::function<void()> callback,
+                            Activity& activity) {
+  if (!pooled()) return call(callback, activity);
+  pool_->submit(strand_, *new CallbackTask(*this, std::move(queue), std::move(callback)));
+}
+
+void Consumer::call(const std::function<void()>& callback, Activity& activity) noexcept {
+  const Activity::Scope scope(activity, queue_id_);
+  try {
+    callback();
+  } catch (...) {
+    owner_.on_exception("a retire, fence or post callback", /*others_running=*/false);
+  }
+}
+
+}  // namespace cqrt::detail

@@ -1,0 +1,139 @@
+#pragma once
+
+#include <cqrt/queue.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "runtime/base/access.h"
+#include "runtime/delivery/backlog.h"
+#include "runtime/delivery/buffer_store.h"
+#include "runtime/delivery/wait_list.h"
+#include "runtime/pool/pool.h"
+
+namespace cqrt::detail {
+
+/// Takes a queue's batches to the host, and runs the queue's other callbacks in order with them.
+/// It is one of three kinds:
+///
+///   inline   The core calls the handler: `call_inline`.
+///   pool     A worker calls the handler: `hand_over` puts the batch on the strand.
+///   waiters  There is no handler: `hand_over` puts the batch on the WaitList.
+///
+/// Thread: any, unless a member says otherwise.
+class Consumer {
+ public:
+  /// What a consumer asks of its queue.
+  class Owner {
+   public:
+    /// Has the core look at the queue again. Lock-free, and allocates nothing.
+    virtual void notify_core() noexcept = 0;
+    /// Called in the catch block, where the handler runs.
+    virtual void on_exception(const char* thrower, bool others_running) noexcept = 0;
+
+   protected:
+    ~Owner() = default;
+  };
+
+  /// Takes the handler and `on_closed` out of `options`, whose budget must be set. `pool` is the
+  /// core's, or null. `with` is null, or a consumer whose callbacks must never overlap with this
+  /// one's.
+  Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, unsigned core, Pool* pool,
+           const Consumer* with);
+
+  [[nodiscard]] Owner& owner() const { return owner_; }
+  [[nodiscard]] std::uint64_t queue_id() const { return queue_id_; }
+  [[nodiscard]] unsigned budget() const { return strand_.budget; }
+  /// Whether callbacks run in the pool, as those of a queue with waiters may too.
+  [[nodiscard]] bool pooled() const { return strand_.gate != nullptr; }
+  [[nodiscard]] bool parallel() const { return parallel_; }
+  /// Null if there is a handler.
+  [[nodiscard]] WaitList* waiters() const { return waiters_.get(); }
+  /// How many batches may be handed over and not yet handled. Zero for an inline consumer.
+  [[nodiscard]] unsigned ring_size() const { return ring_size_; }
+  [[nodiscard]] std::uint64_t handled() const { return backlog_.handled(); }
+  void read(QueueStats& into, std::uint64_t handed) const;
+
+  // On the core, whose `activity` it is. `buffer` is the spare one of its store.
+
+  void call_inline(BatchBuffer& buffer, Activity& activity) noexcept {
+    handle(buffer, activity);
+    // Relaxed: only the handler, which has returned on this thread, takes the count off zero.
+    if (buffer.owners.load(std::memory_order_relaxed) != 0) [[unlikely]] {
+      buffer.store->claim_spare();
+      disown(buffer);
+    }
+  }
+  void hand_over(BatchBuffer& buffer);
+  /// Runs `callback` after every handler call and callback started so far. The pool keeps `queue`
+  /// for as long as it uses the strand.
+  void run_in_order(std::shared_ptr<void> queue, std::function<void()> callback,
+                    Activity& activity);
+  /// Passes the waiters' fences that are due, and asks to notify the core of the next progress that
+  /// matters to it. `handed` counts the batches handed over.
+  void watch_progress(std::uint64_t handed, bool paused);
+
+  /// The worker or waiter is done with a batch that was handed over.
+  void finish(BatchBuffer& buffer) noexcept;
+  /// Adds an owner to a buffer, for a Lease.
+  void keep(BatchBuffer& buffer) noexcept;
+  void disown(BatchBuffer& buffer) noexcept;
+
+  /// No further completion reaches the host.
+  void discard() noexcept;
+  [[nodiscard]] bool discarding() const { return discarding_.load(); }
+  // In the queue's last callback. The first passes on what the host's function throws.
+  void call_on_closed(std::error_code error) const {
+    if (on_closed_) on_closed_(error);
+  }
+  void drop_callbacks() noexcept;
+
+  LeaseCount leases;
+
+ private:
+  friend struct BatchBuffer;
+  class CallbackTask;
+
+  void handle(BatchBuffer& buffer, Activity& activity) noexcept {
+    if (buffer.sampled_into == nullptr) [[likely]] {
+      call_handler(buffer, activity);
+    } else {
+      call_handler_timed(buffer, activity);
+    }
+  }
+  void call_handler(BatchBuffer& buffer, Activity& activity) noexcept {
+    if (discarding()) [[unlikely]] {
+      return;
+    }
+    const Activity::Scope scope(activity, queue_id_);
+    try {
+      handler_(Access::make<Batch>(buffer.entries.data(), buffer.size()));
+    } catch (...) {
+      owner_.on_exception("on_completions", parallel_);
+    }
+  }
+  void call_handler_timed(BatchBuffer& buffer, Activity& activity) noexcept;
+  void call(const std::function<void()>& callback, Activity& activity) noexcept;
+
+  // The core and the workers read these for every batch.
+  Owner& owner_;
+  const std::uint64_t queue_id_;
+  std::function<void(Batch)> handler_;
+  const bool parallel_;
+  std::atomic<bool> discarding_ = false;  // seq_cst: see DriverSeat::wait_out_turn.
+  unsigned ring_size_ = 0;
+  Pool* const pool_;  // It outlives every open queue.
+  const std::unique_ptr<WaitList> waiters_;
+
+  // These are seldom touched, and keep the above off the cache lines of the strand and the backlog.
+  std::function<void(std::error_code)> on_closed_;
+  Counter handoff_delay_;  // A moving average, as is the next.
+  Counter handler_time_;
+
+  Strand strand_;
+  Backlog backlog_;
+};
+
+}  // namespace cqrt::detail

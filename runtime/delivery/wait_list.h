@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cqrt/queue.h>
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <mutex>
+#include <span>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/futex.h"
+#include "runtime/base/lists.h"
+#include "runtime/base/marks.h"
+#include "runtime/delivery/batch_buffer.h"
+
+namespace cqrt::detail {
+
+/// The batches of a queue that has no handler, and the threads that wait for them. It needs no fd
+/// and no thread, and the core's side takes no lock.
+///
+/// Thread: `push`, `end` and `fences` are the core's; the rest are any thread's. All atomics are
+/// seq_cst: the core adds
+/// a batch and then reads `waiters_`, while a waiter counts itself and then looks for batches.
+class WaitList {
+ public:
+  /// Gives back the buffers of the batches that nobody took.
+  ~WaitList();
+
+  void push(BatchBuffer& buffer);
+  /// Wakes every waiter. From now on an empty list answers with this errno value.
+  void end(int error);
+
+  WaitResult take(std::span<ibv_wc> out, Time deadline);
+
+  // A fence or a retirement needs completions to be taken, so it retains the waiters through a
+  // close. But a waiter that has been dismissed, by hearing that the queue is closed, will not come
+  // back. `retain` and `dismiss` return whether that has happened, and one of the two sees it.
+  bool retain();
+  bool dismiss();
+  /// Returns whether it was the last to retain them.
+  bool release() { return retainers_.fetch_sub(1) == 1; }
+  [[nodiscard]] bool retained() const { return retainers_.load() != 0; }
+
+  Marks fences;  ///< Against the number of batches that waiters have taken.
+
+ private:
+  std::size_t copy_out(std::span<ibv_wc> out, bool& more);
+  WaitResult sleep_until_copied(std::span<ibv_wc> out, Time deadline, bool& more);
+  void wake_one();
+
+  Inbox<Task> arrivals_;
+  Futex changes_ = 0;
+  std::atomic<unsigned> waiters_ = 0;
+  std::atomic<int> error_ = 0;
+  std::atomic<unsigned> retainers_ = 0;
+  std::atomic<bool> dismissed_ = false;
+
+  std::mutex mutex_;  // Among waiters, for the rest.
+  Fifo<Task> batches_;
+  unsigned taken_of_first_ = 0;
+};
+
+}  // namespace cqrt::detail

@@ -1,0 +1,92 @@
+#include "runtime/device/cq.h"
+
+#include <algorithm>
+#include <climits>
+
+#include "runtime/base/errors.h"
+#include "runtime/device/status.h"
+
+namespace cqrt::detail {
+namespace {
+
+constexpr unsigned most_markers = 64;
+
+}  // namespace
+
+void Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
+                const std::string& label) {
+  device_ = std::move(device);
+  ibv_cq* cq = nullptr;
+  const int error = device_->verbs().create_cq(device_->context(), size_for(depth), nullptr,
+                                               device_->channel_of(core),
+                                               static_cast<int>(device_->vectors[core]), cq);
+  if (error != 0) {
+    throw call_failed(label + " on " + device_->label(),
+                      "ibv_create_cq with depth " + std::to_string(depth), error,
+                      error == ENOMEM || error == EPERM ? locked_memory_cure() : "");
+  }
+  handle_ = cq;
+  note_size(depth);
+}
+
+/// Adds room for markers if the device allows: one for each of a QP's work queues, and more on a
+/// deep CQ, which many QPs may share.
+int Cq::size_for(unsigned depth) const {
+  const std::uint64_t wanted = std::uint64_t{depth} + std::min(2 + depth / 512, most_markers);
+  return static_cast<int>(
+      std::min<std::uint64_t>({wanted, std::max(depth, device_->max_depth()), INT_MAX}));
+}
+
+void Cq::note_size(unsigned depth) {
+  const auto size = static_cast<unsigned>(handle()->cqe);
+  // It never shrinks, so that fences end in the order in which they began.
+  capacity_ = std::max(capacity(), size);
+  marker_room_ = std::clamp(size - std::min(size, depth), 1U, most_markers);
+}
+
+PollToken Cq::take_token() {
+  assert(!token_taken_);
+  token_taken_ = true;
+  return PollToken(handle());
+}
+
+int Cq::arm(const PollToken& token) const {
+  assert(token.cq_ == handle());
+  // For all completions: solicited-only arming misses failed ones on some devices.
+  return from_status(ibv_req_notify_cq(token.cq_, 0));
+}
+
+void Cq::count_event() {
+  events_.add();
+  if (acks_.add(handle())) ack_calls_.add();
+}
+
+int Cq::resize(unsigned depth, const std::function<void()>& on_resized) {
+  const auto lock = device_->lock_for_resize();
+  if (const int error = device_->verbs().resize_cq(handle(), size_for(depth))) return error;
+  note_size(depth);
+  on_resized();
+  return 0;
+}
+
+SpentCq Cq::withdraw(PollToken token) {
+  if (acks_.flush(token.cq_)) ack_calls_.add();
+  handle_ = nullptr;
+  return {std::move(device_), token.cq_};
+}
+
+void Cq::read(QueueStats& into) const {
+  into.events = events_.get();
+  into.ack_calls = ack_calls_.get();
+}
+
+int SpentCq::destroy() {
+  device_->events()->remove_listener(cq_);
+  const int error = device_->verbs().destroy_cq(cq_);
+  // On a dead device the kernel has already destroyed it.
+  if (error != 0 && error != EIO && error != ENODEV) return error;
+  device_.reset();  // Before `on_closed`, after which the host may close a borrowed context.
+  return 0;
+}
+
+}  // namespace cqrt::detail

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <cqrt/stats.h>
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cassert>
+#include <memory>
+#include <span>
+#include <string>
+#include <utility>
+
+#include "runtime/base/counter.h"
+#include "runtime/device/ack_counter.h"
+#include "runtime/device/device_state.h"
+
+namespace cqrt::detail {
+
+/// The right to poll and arm one CQ. Providers such as mlx5 read state in one of those calls that
+/// the other writes, with no lock, so each Cq has a single token and only its holder makes them.
+///
+/// Thread: one at a time. Whoever passes it on must release, and whoever takes it must acquire.
+class PollToken {
+ public:
+  PollToken(PollToken&& other) noexcept : cq_(std::exchange(other.cq_, nullptr)) {}
+
+ private:
+  friend class Cq;
+  explicit PollToken(ibv_cq* cq) : cq_(cq) {}
+
+  ibv_cq* cq_;
+};
+
+/// A CQ that is polled no more, and has yet to be destroyed. It may outlive its queue.
+///
+/// Thread: one at a time.
+class SpentCq {
+ public:
+  SpentCq(std::shared_ptr<DeviceState> device, ibv_cq* cq) : device_(std::move(device)), cq_(cq) {}
+
+  /// Returns 0 if the CQ is gone, and otherwise an errno value, after which it may be called again.
+  /// It blocks while one of the CQ's events has been read and not acked.
+  int destroy();
+  /// Leaves the CQ to its device, which tries once more when it ends.
+  void abandon() { std::exchange(device_, nullptr)->adopt(cq_); }
+
+ private:
+  std::shared_ptr<DeviceState> device_;
+  ibv_cq* cq_;
+};
+
+/// A completion queue, from its creation until its last poll.
+///
+/// Thread: calls that take the token are its holder's, `take_token` and `count_event` are the home
+/// core's, and the rest are any thread's. `device` and `resize` must come before `withdraw`.
+class Cq {
+ public:
+  explicit Cq(unsigned ack_batch) : acks_(ack_batch) {}
+
+  /// Makes the CQ, on that core's channel and vector. Throws Error, starting with `label`.
+  void create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
+              const std::string& label);
+  /// There is only one, so call this once.
+  PollToken take_token();
+
+  /// Returns the number of entries, or a negative number that says nothing about the cause.
+  [[nodiscard]] int poll(const PollToken& token, std::span<ibv_wc> entries) const {
+    assert(token.cq_ == handle());
+    return ibv_poll_cq(token.cq_, static_cast<int>(entries.size()), entries.data());
+  }
+  /// Has the next completion raise an event. Returns 0 or an errno value.
+  [[nodiscard]] int arm(const PollToken& token) const;
+  /// Counts an event that was read from the channel, to be acked with others.
+  void count_event();
+  /// Returns 0 or an errno value. `on_resized` runs before another resize can begin.
+  int resize(unsigned depth, const std::function<void()>& on_resized);
+  /// Ends the polling, and acks the events that were counted. `handle()` is null from then on.
+  SpentCq withdraw(PollToken token);
+
+  [[nodiscard]] ibv_cq* handle() const { return handle_.load(); }
+  [[nodiscard]] DeviceState& device() const { return *device_; }
+  /// At least as many entries as the CQ holds.
+  [[nodiscard]] unsigned capacity() const { return capacity_.load(); }
+  /// How many of the markers that `retire` posts fit beside the host's requests.
+  [[nodiscard]] unsigned marker_room() const { return marker_room_.load(); }
+  void read(QueueStats& into) const;
+
+ private:
+  [[nodiscard]] int size_for(unsigned depth) const;
+  void note_size(unsigned depth);
+
+  Counter events_;
+  Counter ack_calls_;
+  AckCounter acks_;
+  std::shared_ptr<DeviceState> device_;
+  // seq_cst: a thread that learns of a resize or a close by any way also sees what it changed.
+  std::atomic<ibv_cq*> handle_ = nullptr;
+  std::atomic<unsigned> capacity_ = 0;
+  std::atomic<std::uint16_t> marker_room_ = 0;
+  bool token_taken_ = false;
+};
+
+}  // namespace cqrt::detail

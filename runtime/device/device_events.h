@@ -1,0 +1,96 @@
+#pragma once
+
+#include <cqrt/device.h>
+#include <cqrt/error.h>
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/base/reactor.h"
+#include "runtime/base/services.h"
+#include "runtime/device/last_wqe_records.h"
+
+namespace cqrt::detail {
+
+class DeviceEvents;
+
+/// Hears of the faults that concern one CQ. Thread: any.
+class CqListener {
+ public:
+  /// The CQ has overrun, or a QP or work queue that uses it has failed.
+  virtual void on_fault_event(const DeviceEvent& event) = 0;
+  virtual void on_death(const DeviceEvents& device) = 0;
+
+ protected:
+  ~CqListener() = default;
+};
+
+/// A context's asynchronous events. Each is copied and acked before anyone is told, because an
+/// event that is not acked blocks the destruction of what it names.
+///
+/// Thread: any, unless a member says otherwise. Lifetime: messages share it, so it outlives the
+/// context, which it does not touch after `stop`.
+class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, private Watcher {
+ public:
+  DeviceEvents(ibv_context* context, std::string label, std::shared_ptr<Services> services,
+               std::function<void(const DeviceEvent&)> on_event);
+
+  /// Takes over the async fd. Throws Error.
+  void start_reading();
+  [[nodiscard]] bool handed_over() const { return handed_over_.load(); }
+  /// Gives the fd back and drops `on_event`. Waits for a call of it on another thread.
+  void stop();
+
+  void add_listener(ibv_cq* cq, const std::shared_ptr<CqListener>& listener);
+  void remove_listener(ibv_cq* cq);
+  /// Null if the CQ is not one of this runtime's, or is being destroyed.
+  [[nodiscard]] std::shared_ptr<CqListener> find_listener(ibv_cq* cq) const;
+
+  /// On the housekeeping thread: handles the events that are waiting, if the fd is cqrt's.
+  void read_pending();
+  /// Copies and acks an event that the host read.
+  void forward(const ibv_async_event& event);
+  /// For a sign of death other than the event itself.
+  void suspect_death();
+  [[nodiscard]] bool dead() const { return dead_.load(); }
+  [[nodiscard]] Error death(const std::string& object) const;
+
+  LastWqeRecords last_wqe;
+
+ private:
+  struct Notice {
+    DeviceEvent event;
+    std::vector<std::shared_ptr<CqListener>> listeners;
+  };
+
+  void on_ready(std::uint32_t events) noexcept override;
+  Notice copy_and_ack(ibv_async_event event);
+  void pass_on(const Notice& notice);
+  void declare_dead();
+  void stop_reading();
+
+  ibv_context* const context_;
+  const std::string label_;
+  const std::shared_ptr<Services> services_;
+  std::atomic<bool> handed_over_ = false;
+  std::atomic<bool> dead_ =
+      false;  // Set under `listeners_mutex_`, so that no new listener misses it.
+
+  mutable std::mutex listeners_mutex_;
+  std::unordered_map<ibv_cq*, std::weak_ptr<CqListener>> listeners_;
+
+  std::recursive_mutex mutex_;  // For the rest. `on_event` runs under it, and may drop the Device.
+  std::shared_ptr<const std::function<void(const DeviceEvent&)>> on_event_;
+  bool reading_ = false;
+  bool was_non_blocking_ = false;
+  unsigned failed_reads_ = 0;
+};
+
+}  // namespace cqrt::detail

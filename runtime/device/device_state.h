@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cqrt/config.h>
+#include <cqrt/device.h>
+#include <infiniband/verbs.h>
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/base/services.h"
+#include "runtime/device/device_events.h"
+#include "runtime/device/verbs.h"
+
+namespace cqrt::detail {
+
+/// A context in use by a runtime, and the completion channel of each core on it.
+///
+/// Thread: any. Lifetime: shared by the host's handles and by each CQ until it is destroyed.
+class DeviceState {
+ public:
+  /// `context` owns nothing if it is borrowed. Throws Error.
+  DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<Services> services,
+              DeviceOptions options);
+  DeviceState(const DeviceState&) = delete;
+  DeviceState& operator=(const DeviceState&) = delete;
+  ~DeviceState();
+
+  [[nodiscard]] ibv_context* context() const { return context_.get(); }
+  [[nodiscard]] const Verbs& verbs() const { return verbs_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
+  /// "device 'NAME'", for messages.
+  [[nodiscard]] std::string label() const;
+  [[nodiscard]] unsigned max_depth() const { return max_depth_; }
+  [[nodiscard]] const std::shared_ptr<Services>& services() const { return services_; }
+  [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return events_; }
+
+  /// Makes it on first use. Throws Error.
+  ibv_comp_channel* channel_of(unsigned core);
+  /// Warns, once, if the device refuses.
+  void moderate(ibv_cq* cq, const Moderation& moderation);
+  /// Keeps resizes apart. The mutex is here because a CQ seldom needs one, and must stay small.
+  [[nodiscard]] std::unique_lock<std::mutex> lock_for_resize() {
+    return std::unique_lock(resizing_);
+  }
+  /// Takes over a CQ that QPs still used when the runtime ended.
+  void adopt(ibv_cq* cq);
+
+  // Set before the device is shared.
+  std::optional<unsigned> numa;
+  std::vector<unsigned> vectors;  ///< By core.
+
+ private:
+  std::shared_ptr<ibv_context> context_;
+  const Verbs& verbs_;
+  const std::string name_;
+  const std::shared_ptr<Services> services_;
+  const std::shared_ptr<DeviceEvents> events_;
+  unsigned max_depth_ = 0;
+  std::atomic<bool> moderation_refused_ = false;
+  std::mutex resizing_;
+
+  std::mutex mutex_;
+  std::vector<ibv_comp_channel*> channels_;  // By core.
+  std::vector<ibv_cq*> adopted_;
+};
+
+}  // namespace cqrt::detail

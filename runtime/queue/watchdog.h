@@ -1,0 +1,68 @@
+#pragma once
+
+#include <cqrt/stats.h>
+
+#include <cstdint>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/base/activity.h"
+#include "runtime/base/services.h"
+#include "runtime/queue/queue_registry.h"
+
+namespace cqrt::detail {
+
+/// Reports callbacks that are stuck and closes that are waiting, while they still are. Each is
+/// logged when it passes the limit, and again whenever its time has doubled.
+///
+/// Thread: the housekeeping thread's; `watch` before that starts, and `stuck_on` from any.
+class Watchdog {
+ public:
+  /// A zero limit turns it off.
+  Watchdog(Services& services, const QueueRegistry& registry, Duration limit)
+      : services_(services), registry_(registry), limit_(limit) {}
+
+  /// `core` is empty for a worker.
+  void watch(const Activity& activity, std::optional<unsigned> core);
+  /// Looks regularly, until the runtime is idle.
+  void start();
+
+  [[nodiscard]] std::vector<StuckCallback> stuck_on(unsigned core) const;
+
+ private:
+  struct Thread {
+    const Activity* activity;
+    std::optional<unsigned> core;
+    std::uint64_t calls = 0;
+    std::optional<Time> busy_since{};
+    Duration report_at{};
+  };
+  struct Stuck {
+    unsigned core;
+    const Thread* thread;
+    std::uint64_t calls;
+    std::string queue;
+    Time since;
+  };
+
+  /// No core or worker is awake, and no queue is closing.
+  [[nodiscard]] bool runtime_idle() const;
+  void look();
+  void look_at(Thread& thread, Time now, std::vector<Stuck>& stuck);
+  void look_at_closes(Time now);
+
+  Services& services_;
+  const QueueRegistry& registry_;
+  const Duration limit_;
+  std::vector<Thread> threads_;
+  std::unordered_map<std::uint64_t, Duration> close_report_at_;  // By queue id.
+  Time last_close_report_{};
+
+  mutable std::mutex stuck_mutex_;
+  std::vector<Stuck> stuck_;
+};
+
+}  // namespace cqrt::detail
