@@ -7,7 +7,7 @@
 
 #include "cli/top/json.h"
 #include "cli/top/live.h"
-#include "cli/top/terminal.h"
+#include "cli/top/output.h"
 #include "runtime/base/text.h"
 #include "runtime/monitor/client.h"
 
@@ -75,15 +75,18 @@ int run(const Arguments& arguments) {
 
   if (arguments.json) {
     top::write_json(std::cout, measure(arguments.socket, interval), view.order, view.queue_limit);
-  } else if (arguments.once || !top::output_is_a_screen()) {
-    const top::Report report = measure(arguments.socket, interval);
-    top::fit_to_output(view);
-    view.height = top::unlimited;
-    view.queue_limit = arguments.limit.value_or(queues_in_text);
-    for (const std::string& line : top::draw_screen(&report, view)) std::cout << line << '\n';
-  } else {
-    top::watch(arguments.socket, interval, view);
+    return exit_done;
   }
+  const bool live = !arguments.once && top::output_is_a_terminal();
+  if (const auto type = live ? top::choose_terminal_type() : std::nullopt) {
+    top::watch(arguments.socket, interval, view, *type);
+    return exit_done;
+  }
+  const top::Report report = measure(arguments.socket, interval);
+  top::fit_to_output(view);
+  view.height = top::unlimited;
+  view.queue_limit = arguments.limit.value_or(queues_in_text);
+  for (const top::Line& line : top::draw_screen(&report, view)) std::cout << line.text() << '\n';
   return exit_done;
 }
 

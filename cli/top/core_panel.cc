@@ -75,7 +75,7 @@ Lines draw_stuck(const Report& report, const View& view, std::size_t height) {
       }
       line.add(shortened(where, line.room(), view.look), Style::warning);
     }
-    lines.push_back(line.text());
+    lines.push_back(line);
     if (lines.size() == height) break;
   }
   return lines;
@@ -117,7 +117,7 @@ Lines draw_table(const Report& report, const View& view) {
          {short_count(row.wakeup_rate)},
          {short_count(core.hot_queues) + '/' + short_count(core.queues)},
          {core.spin_window == Duration::max() ? "busy" : short_time(core.spin_window)}});
-    lines.push_back(line.text());
+    lines.push_back(line);
   }
   return lines;
 }
@@ -150,22 +150,22 @@ Lines draw_grid(const Report& report, const View& view, std::size_t height) {
       add_bar(line, *shown[index], bar, view.look);
       line.add(fmt::format("{:>4} ", percent(shown[index]->working)));
     }
-    lines.push_back(line.text());
+    lines.push_back(line);
   }
   if (shown.size() < count) {
     const std::string rest = fmt::format("and {} less busy cores", count - shown.size());
-    lines.push_back(Line(view.width, view.look).add(rest, Style::dim).text());
+    lines.push_back(Line(view.width, view.look).add(rest, Style::dim));
   }
   return lines;
 }
 
-std::string draw_legend(const View& view) {
+Line draw_legend(const View& view) {
   Line line(view.width, view.look);
   for (const Phase& phase : {working, spinning, asleep}) {
     phase.add_marks(line, 1, view.look);
     line.add(fmt::format(" {}  ", phase.name), Style::dim);
   }
-  return line.text();
+  return line;
 }
 
 }  // namespace

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <array>
 #include <clocale>
 #include <cwchar>
 #include <vector>
@@ -11,9 +10,6 @@
 
 namespace cqrt::top {
 namespace {
-
-/// In the order of Style.
-constexpr std::array style_codes = {"", "1", "2", "7", "1;30;46", "32", "33", "1;33", "1;37;41"};
 
 struct Character {
   std::string_view bytes;
@@ -50,6 +46,20 @@ std::size_t bytes_within(Iterator next, Iterator end, std::size_t width) {
   return bytes;
 }
 
+/// A printed report stays among the shell's output, so ncurses has no part in it.
+std::string ansi_code(const Appearance& appearance) {
+  std::string code;
+  const auto add = [&code](int number) {
+    code += (code.empty() ? "" : ";") + std::to_string(number);
+  };
+  if (appearance.bold) add(1);
+  if (appearance.dim) add(2);
+  if (appearance.reverse) add(7);
+  if (appearance.text != Colour::usual) add(30 + static_cast<int>(appearance.text));
+  if (appearance.background != Colour::usual) add(40 + static_cast<int>(appearance.background));
+  return "\x1b[" + code + 'm';
+}
+
 }  // namespace
 
 std::size_t width_of(std::string_view text) {
@@ -81,12 +91,18 @@ Line& Line::add(std::string_view text, Style style) {
   const std::vector<Character> all = characters(text);
   const std::string_view part = text.substr(0, bytes_within(all.begin(), all.end(), room_));
   room_ = part.size() < text.size() ? 0 : room_ - width_of(part);
-  if (part.empty() || !look_.colour || style == Style::plain) {
-    text_ += part;
-  } else {
-    text_ += fmt::format("\x1b[{}m{}\x1b[m", style_codes.at(static_cast<std::size_t>(style)), part);
-  }
+  if (!part.empty()) spans_.push_back({std::string(part), look_.colour ? style : Style::plain});
   return *this;
+}
+
+std::string Line::text() const {
+  std::string text;
+  for (const Span& span : spans_) {
+    text += span.style == Style::plain
+                ? span.text
+                : ansi_code(appearance_of(span.style)) + span.text + ansi_code({});
+  }
+  return text.substr(0, text.find_last_not_of(' ') + 1);
 }
 
 }  // namespace cqrt::top

@@ -3,6 +3,9 @@
 #include <cstddef>
 #include <string>
 #include <string_view>
+#include <vector>
+
+#include "cli/top/style.h"
 
 namespace cqrt::top {
 
@@ -11,8 +14,6 @@ struct Look {
   bool unicode = false;
   bool colour = false;
 };
-
-enum class Style { plain, bold, dim, heading, chosen, working, spinning, warning, alarm };
 
 /// The terminal columns that printable UTF-8 takes.
 std::size_t width_of(std::string_view text);
@@ -24,9 +25,15 @@ std::string harmless(std::string_view text, Look look);
 /// at their end.
 std::string shortened(std::string_view text, std::size_t width, Look look);
 
+struct Span {
+  std::string text;
+  Style style = Style::plain;
+};
+
 /// One line of the screen, which never grows past its width.
 class Line {
  public:
+  Line() = default;  ///< A blank one.
   Line(std::size_t width, Look look) : room_(width), look_(look) {}
 
   /// `text` must be printable.
@@ -36,14 +43,14 @@ class Line {
   }
 
   [[nodiscard]] std::size_t room() const { return room_; }
-  /// Without trailing blanks.
-  [[nodiscard]] std::string text() const {
-    return text_.substr(0, text_.find_last_not_of(' ') + 1);
-  }
+  /// All are plain unless the look has colour.
+  [[nodiscard]] const std::vector<Span>& spans() const { return spans_; }
+  /// The line as a report prints it: with ANSI codes for its styles, and without trailing blanks.
+  [[nodiscard]] std::string text() const;
 
  private:
-  std::string text_;
-  std::size_t room_;
+  std::vector<Span> spans_;
+  std::size_t room_ = 0;
   Look look_;
 };
 

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/top/figures.h"
+#include "cli/top/output.h"
 #include "cli/top/terminal.h"
 #include "runtime/monitor/client.h"
 
@@ -20,7 +21,8 @@ struct Quit {};
 
 class LiveView {
  public:
-  LiveView(std::string path, View view) : path_(std::move(path)), view_(std::move(view)) {}
+  LiveView(std::string path, View view, const std::string& terminal_type)
+      : path_(std::move(path)), view_(std::move(view)), terminal_(terminal_type, view_.look) {}
 
   /// Ends only by an exception.
   void run(Duration interval) {
@@ -78,9 +80,7 @@ class LiveView {
 
   void draw() {
     fit_to_output(view_);
-    Lines lines = draw_screen(report_ ? &*report_ : nullptr, view_);
-    lines.resize(view_.height);
-    Terminal::show(lines);
+    Terminal::show(draw_screen(report_ ? &*report_ : nullptr, view_), view_);
   }
 
   std::string path_;
@@ -92,9 +92,11 @@ class LiveView {
 
 }  // namespace
 
-void watch(const std::string& path, Duration interval, View view) {
+void watch(const std::string& path, Duration interval, View view,
+           const std::string& terminal_type) {
+  fit_to_output(view);
   try {
-    LiveView(path, std::move(view)).run(interval);
+    LiveView(path, std::move(view), terminal_type).run(interval);
   } catch (const Quit&) {
     // The one way out from inside a fetch.
   }

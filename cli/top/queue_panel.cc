@@ -66,12 +66,12 @@ Table make_table(const View& view, Order order, std::size_t longest_name) {
 void add_section(Lines& lines, const View& view, const std::string& title, const Table& table,
                  const Rows& rows) {
   lines.emplace_back();
-  lines.push_back(table.new_line().add(title, Style::bold).text());
+  lines.push_back(table.new_line().add(title, Style::bold));
   lines.push_back(table.heading());
   for (const QueueRow* const row : rows) {
     Line line = table.new_line();
     table.add_cells(line, 0, cells_of(*row, view.look));
-    lines.push_back(line.text());
+    lines.push_back(line);
   }
 }
 

@@ -13,7 +13,7 @@ namespace cqrt::top {
 namespace {
 
 /// Parts that do not fit are left out whole.
-std::string draw_summary(const Report& report, const View& view) {
+Line draw_summary(const Report& report, const View& view) {
   const Snapshot& snapshot = *report.snapshot;
   double rate = 0;
   unsigned stuck_cores = 0;
@@ -33,14 +33,14 @@ std::string draw_summary(const Report& report, const View& view) {
   add("up " + short_time(snapshot.uptime));
   add(short_count(rate) + " completions/s");
   if (report.interval == snapshot.uptime) add("(averages since the start)", Style::dim);
-  return line.text();
+  return line;
 }
 
 void add_trouble(Lines& lines, const View& view) {
   std::istringstream words(harmless(view.trouble, view.look));
   std::string text;
   const auto end_line = [&] {
-    lines.push_back(Line(view.width, view.look).add(text, Style::alarm).text());
+    lines.push_back(Line(view.width, view.look).add(text, Style::alarm));
     text.clear();
   };
   for (std::string word; words >> word;) {
@@ -50,7 +50,7 @@ void add_trouble(Lines& lines, const View& view) {
   if (!text.empty()) end_line();
 }
 
-std::string draw_keys(const View& view) {
+Line draw_keys(const View& view) {
   constexpr std::size_t width_with_names = 64;
   Line line(view.width, view.look);
   line.add("q", Style::heading).add(" quit  sort:");
@@ -60,7 +60,7 @@ std::string draw_keys(const View& view) {
     line.add(" ").add(name.substr(0, 1), chosen ? Style::chosen : Style::heading);
     if (view.width >= width_with_names) line.add(name.substr(1));
   }
-  return line.text();
+  return line;
 }
 
 }  // namespace

@@ -21,7 +21,7 @@ struct View {
   std::string trouble{};  ///< Why the report is old, or why there is none.
 };
 
-using Lines = std::vector<std::string>;
+using Lines = std::vector<Line>;
 
 /// No line is wider than the view, and there are no more than its height. `report` may be null.
 Lines draw_screen(const Report* report, const View& view);

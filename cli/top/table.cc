@@ -26,13 +26,13 @@ Table::Table(std::vector<Column> columns, std::size_t width, Look look)
   }
 }
 
-std::string Table::heading() const {
+Line Table::heading() const {
   Line line = new_line();
   for (std::size_t index = 0; index < columns_.size(); ++index) {
     const Column& column = columns_[index];
     add_cells(line, index, {{column.title, column.chosen ? Style::chosen : Style::heading}});
   }
-  return line.add_spaces(line.room(), Style::heading).text();
+  return line.add_spaces(line.room(), Style::heading);
 }
 
 void Table::add_cells(Line& line, std::size_t first, const std::vector<Cell>& cells) const {

@@ -33,7 +33,7 @@ class Table {
     return columns_[column].width;
   }
   [[nodiscard]] Line new_line() const { return {width_, look_}; }
-  [[nodiscard]] std::string heading() const;
+  [[nodiscard]] Line heading() const;
   /// Adds cells from the column `first` on, each with the gap that follows it.
   void add_cells(Line& line, std::size_t first, const std::vector<Cell>& cells) const;
 

@@ -1,169 +1,146 @@
 #include "cli/top/terminal.h"
 
-#include <strings.h>
-#include <sys/ioctl.h>
-#include <sys/signalfd.h>
+#define NCURSES_NOMACROS  // They have names such as `move` and `erase`.
+#include <curses.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
-#include <cstring>
-#include <string_view>
+#include <clocale>
+#include <stdexcept>
 
+#include "runtime/base/text.h"
 #include "runtime/monitor/unix_socket.h"
 
 namespace cqrt::top {
 namespace {
 
-// The alternate screen, no cursor, and no wrapping, in case the terminal thinks a character wider.
-constexpr std::string_view take_screen = "\x1b[?1049h\x1b[?25l\x1b[?7l";
-constexpr std::string_view give_screen_back = "\x1b[m\x1b[?7h\x1b[?25h\x1b[?1049l";
+/// How long the rest of a key's sequence may take to follow its escape. Nothing is drawn meanwhile.
+constexpr int escape_delay_ms = 25;
+constexpr int escape = 27;
 
-std::string environment(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): one thread.
-  return value == nullptr ? "" : value;
-}
+short pair_of(Style style) { return static_cast<short>(style); }
 
-bool locale_is_utf8() {
-  for (const char* const name : {"LC_ALL", "LC_CTYPE", "LANG"}) {
-    const std::string value = environment(name);
-    if (value.empty()) continue;
-    return strcasestr(value.c_str(), "utf-8") != nullptr ||
-           strcasestr(value.c_str(), "utf8") != nullptr;
+void start_colours() {
+  if (!has_colors()) return;
+  start_color();
+  const bool has_defaults = use_default_colors() == OK;
+  const auto number = [has_defaults](Colour colour, short otherwise) {
+    return colour != Colour::usual || has_defaults ? static_cast<short>(colour) : otherwise;
+  };
+  // The pair of Style::plain is 0, which is fixed.
+  for (std::size_t index = 1; index < appearances.size(); ++index) {
+    const Appearance& appearance = appearances.at(index);
+    init_pair(pair_of(static_cast<Style>(index)), number(appearance.text, COLOR_WHITE),
+              number(appearance.background, COLOR_BLACK));
   }
-  return false;
 }
 
-void write_all(std::string_view text) {
-  while (!text.empty()) {
-    const ssize_t count = write(STDOUT_FILENO, text.data(), text.size());
-    if (count > 0) {
-      text.remove_prefix(static_cast<std::size_t>(count));
-    } else if (errno == EAGAIN || errno == EINTR) {
-      std::array waits = {pollfd{STDOUT_FILENO, POLLOUT, 0}};
-      detail::poll_until(waits, Time::max());
-    } else {
-      return;  // The terminal has gone, which `wait` notices.
+void use_style(Style style) {
+  const Appearance& appearance = appearance_of(style);
+  // Without colours, reverse video stands in for a background.
+  const bool reverse =
+      appearance.reverse || (appearance.background != Colour::usual && !has_colors());
+  attr_set(
+      (appearance.bold ? A_BOLD : 0) | (appearance.dim ? A_DIM : 0) | (reverse ? A_REVERSE : 0),
+      pair_of(has_colors() ? style : Style::plain), nullptr);
+}
+
+void take_keys(Terminal::Input& input) {
+  errno = 0;
+  for (int key = getch(); key != ERR; key = getch()) {
+    if (key == escape) {
+      flushinp();  // The letters of a sequence that terminfo does not list are no commands.
+    } else if (key < KEY_MIN) {
+      input.keys += static_cast<char>(key);
     }
   }
+  input.quit |= errno == EIO;  // The keyboard is no longer this process's to read.
 }
 
-sigset_t signals_to_read() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGTSTP, SIGCONT, SIGWINCH}) {
-    sigaddset(&signals, signal);
-  }
-  return signals;
-}
-
-/// In the background, tcdrain stops the process until `fg`, and until then `kill` works as usual.
-void block_in_foreground(const sigset_t& signals) {
-  tcdrain(STDIN_FILENO);
-  pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+void give_terminal_back() {
+  if (!isendwin()) endwin();
 }
 
 }  // namespace
 
-bool output_is_a_screen() { return isatty(STDOUT_FILENO) == 1 && environment("TERM") != "dumb"; }
-
-void fit_to_output(View& view) {
-  view.look = {.unicode = locale_is_utf8(),
-               .colour = output_is_a_screen() && environment("NO_COLOR").empty()};
-  if (isatty(STDOUT_FILENO) != 1) return;
-  winsize size{};
-  ioctl(STDOUT_FILENO, TIOCGWINSZ, &size);
-  // A serial line has no size.
-  view.width = size.ws_col == 0 ? 80 : size.ws_col;
-  view.height = size.ws_row == 0 ? 24 : size.ws_row;
-}
-
-Terminal::Terminal()
-    : signals_(signals_to_read()), signal_fd_(signalfd(-1, &signals_, SFD_CLOEXEC), "signalfd") {
-  block_in_foreground(signals_);
-  enter();
+Terminal::Terminal(const std::string& type, Look look) : has_keyboard_(isatty(STDIN_FILENO) == 1) {
+  // NOLINTBEGIN(concurrency-mt-unsafe): one thread.
+  // ncurses decodes text by the locale, and the user's own need not be installed.
+  if (look.unicode && std::setlocale(LC_CTYPE, "C.UTF-8") == nullptr) {
+    static_cast<void>(std::setlocale(LC_CTYPE, ""));
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+  // The size is the terminal's own, whatever LINES and COLUMNS say.
+  use_env(false);
+  use_tioctl(true);
+  HeldSignals::keep_from_ncurses([&] { screen_ = newterm(type.c_str(), stdout, stdin); });
+  if (screen_ == nullptr) {
+    throw std::runtime_error("ncurses cannot start on a terminal of type " + detail::quote(type) +
+                             "; set TERM to another, or pass --once");
+  }
+  cbreak();
+  noecho();
+  keypad(stdscr, true);
+  nodelay(stdscr, true);
+  set_escdelay(escape_delay_ms);
+  typeahead(-1);
+  curs_set(0);
+  if (look.colour) start_colours();
 }
 
 Terminal::~Terminal() {
-  leave();
-  pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
-  if (ending_signal_ != 0) static_cast<void>(raise(ending_signal_));
+  give_terminal_back();
+  delscreen(screen_);
 }
 
-void Terminal::enter() {
-  if (!has_keyboard_) has_keyboard_ = tcgetattr(STDIN_FILENO, &usual_mode_) == 0;
-  if (has_keyboard_) {
-    termios mode = usual_mode_;
-    mode.c_lflag &= ~static_cast<tcflag_t>(ICANON | ECHO);
-    mode.c_cc[VMIN] = 1;
-    mode.c_cc[VTIME] = 0;
-    tcsetattr(STDIN_FILENO, TCSANOW, &mode);
+void Terminal::show(const Lines& lines, const View& view) {
+  const auto height = static_cast<int>(view.height);
+  const auto width = static_cast<int>(view.width);
+  if (is_term_resized(height, width)) {
+    resize_term(height, width);
+    clearok(curscr, true);
   }
-  write_all(take_screen);
-}
-
-void Terminal::leave() {
-  write_all(give_screen_back);
-  if (has_keyboard_) tcsetattr(STDIN_FILENO, TCSANOW, &usual_mode_);
-  has_keyboard_ = false;
-}
-
-void Terminal::show(const Lines& lines) {
-  std::string frame;
-  for (std::size_t row = 0; row < lines.size(); ++row) {
-    frame += "\x1b[" + std::to_string(row + 1) + "H\x1b[K" + lines[row];
+  erase();
+  // A name may begin with a combining mark, which ncurses adds to the end of the row above. Going
+  // upwards wipes it from there.
+  for (std::size_t row = lines.size(); row-- != 0;) {
+    move(static_cast<int>(row), 0);
+    clrtoeol();
+    for (const Span& span : lines[row].spans()) {
+      use_style(span.style);
+      addstr(span.text.c_str());
+    }
   }
-  write_all(frame);
+  // All of it is sent each time, which repairs what a daemon in the background printed over it.
+  redrawwin(stdscr);
+  refresh();
 }
 
 Terminal::Input Terminal::wait(int fd, Time deadline) {
-  std::array waits = {pollfd{signal_fd_.get(), POLLIN, 0},
+  std::array waits = {pollfd{signals_.fd(), POLLIN, 0},
                       pollfd{has_keyboard_ ? STDIN_FILENO : -1, POLLIN, 0},
                       pollfd{STDOUT_FILENO, 0, 0}, pollfd{fd, POLLIN, 0}};
   detail::poll_until(waits, deadline);
-  Input input{.quit = waits[2].revents != 0};
-  if (waits[0].revents != 0) {
-    take_signal(input);
-  } else if (waits[1].revents != 0) {
+  const auto& [signal, keyboard, output, other] = waits;
+  Input input{.redraw = signal.revents != 0 || keyboard.revents != 0,
+              .quit = ((keyboard.revents | output.revents) & ~POLLIN) != 0};
+  if (signal.revents != 0) {
+    take_signal();
+  } else if (keyboard.revents != 0) {
     take_keys(input);
   }
   return input;
 }
 
-void Terminal::take_signal(Input& input) {
-  signalfd_siginfo info{};
-  if (read(signal_fd_.get(), &info, sizeof info) != sizeof info) return;
-  input.redraw = true;
-  switch (const auto signal = static_cast<int>(info.ssi_signo)) {
-    case SIGWINCH:
-      break;
-    case SIGTSTP:
-      leave();
-      pthread_sigmask(SIG_UNBLOCK, &signals_, nullptr);
-      static_cast<void>(raise(SIGTSTP));
-      block_in_foreground(signals_);
-      [[fallthrough]];
-    case SIGCONT:
-      enter();
-      break;
-    default:
-      ending_signal_ = signal;
-      input.quit = true;
-  }
-}
-
-void Terminal::take_keys(Input& input) {
-  std::array<char, 256> buffer{};
-  const ssize_t count = read(STDIN_FILENO, buffer.data(), buffer.size());
-  if (count <= 0) {
-    input.quit |= count == 0 || (errno != EAGAIN && errno != EINTR);
-    return;
-  }
-  // Arrow and function keys arrive as an escape and letters, which are no commands.
-  const std::string_view keys(buffer.data(), static_cast<std::size_t>(count));
-  input.keys = keys.substr(0, keys.find('\x1b'));
-  input.redraw = true;
+void Terminal::take_signal() {
+  const int signal = signals_.take();
+  if (signal == 0 || signal == SIGWINCH) return;
+  // SIGCONT comes this way too, because the shell had the terminal after a SIGSTOP.
+  give_terminal_back();
+  signals_.obey(signal);
+  // The user may have changed the terminal's mode meanwhile. The next `show` takes it again.
+  def_shell_mode();
 }
 
 }  // namespace cqrt::top

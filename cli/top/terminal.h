@@ -1,26 +1,18 @@
 #pragma once
 
-#include <termios.h>
-
-#include <csignal>
 #include <string>
 
+#include "cli/top/held_signals.h"
 #include "cli/top/screen.h"
-#include "runtime/base/owned_fd.h"
+
+struct screen;  // The SCREEN of ncurses, whose header is full of macros.
 
 namespace cqrt::top {
 
-/// Whether standard output is a terminal that can be drawn on.
-bool output_is_a_screen();
-
-/// Takes the width, height and look from standard output and the environment.
-void fit_to_output(View& view);
-
-/// The whole screen and the keyboard. It blocks the signals that end or suspend the process and
-/// reads them from an fd, so that the terminal is always put back first.
+/// The whole screen and the keyboard, through ncurses. The terminal is put back when this is
+/// destroyed, and before a signal ends or suspends the process.
 ///
-/// Lifetime: one at a time, in a process with one thread. After a signal that ends the process,
-/// the destructor raises it again.
+/// Lifetime: one at a time, in a process with one thread.
 class Terminal {
  public:
   struct Input {
@@ -29,27 +21,24 @@ class Terminal {
     bool quit = false;
   };
 
-  Terminal();
+  /// `type` names a terminfo entry. Throws if ncurses cannot start with it.
+  Terminal(const std::string& type, Look look);
   Terminal(const Terminal&) = delete;
   Terminal& operator=(const Terminal&) = delete;
   ~Terminal();
 
-  static void show(const Lines& lines);
+  /// Shows lines that were drawn for `view`, whose size must be the terminal's.
+  static void show(const Lines& lines, const View& view);
 
   /// Returns when there is input, when `fd` is readable (-1: never), or at the deadline.
   Input wait(int fd, Time deadline);
 
  private:
-  void enter();
-  void leave();
-  void take_signal(Input& input);
-  static void take_keys(Input& input);
+  void take_signal();
 
-  sigset_t signals_;
-  detail::OwnedFd signal_fd_;
-  int ending_signal_ = 0;
-  bool has_keyboard_ = false;
-  termios usual_mode_{};
+  HeldSignals signals_;
+  bool has_keyboard_;
+  ::screen* screen_ = nullptr;
 };
 
 }  // namespace cqrt::top

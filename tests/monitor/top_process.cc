@@ -9,6 +9,7 @@
 #include <array>
 #include <csignal>
 #include <stdexcept>
+#include <utility>
 
 #include "tests/support/waiting.h"
 
@@ -23,7 +24,8 @@ std::vector<char*> pointers_to(std::vector<std::string>& words) {
 
 }  // namespace
 
-TopProcess::TopProcess(std::vector<std::string> arguments, Output output) {
+TopProcess::TopProcess(std::vector<std::string> arguments, Output output,
+                       std::vector<std::string> settings) {
   std::array<int, 2> ends{};
   const winsize size{24, 100, 0, 0};
   if ((output == Output::pipe ? pipe(ends.data())
@@ -48,9 +50,10 @@ TopProcess::TopProcess(std::vector<std::string> arguments, Output output) {
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
   arguments.insert(arguments.begin(), {"cli/cqrt", "top"});
-  std::vector<std::string> environment = {"TERM=xterm", "LANG=C.UTF-8", "NO_COLOR=1"};
+  // Of two settings with one name, getenv finds the first.
+  settings.insert(settings.end(), {"TERM=xterm", "LANG=C.UTF-8", "NO_COLOR=1"});
   const int error = posix_spawn(&pid_, "cli/cqrt", &actions, &attributes,
-                                pointers_to(arguments).data(), pointers_to(environment).data());
+                                pointers_to(arguments).data(), pointers_to(settings).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (error != 0) throw std::runtime_error("cannot start cli/cqrt");
@@ -105,6 +108,8 @@ void TopProcess::resize(unsigned short columns, unsigned short rows) const {
   ioctl(our_end_, TIOCSWINSZ, &size);
   signal(SIGWINCH);  // The kernel tells only those whose controlling terminal it is.
 }
+
+void TopProcess::hang_up() { close(std::exchange(our_end_, -1)); }
 
 bool TopProcess::terminal_is_usual() const {
   termios mode{};

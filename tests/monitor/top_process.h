@@ -13,7 +13,9 @@ class TopProcess {
  public:
   enum class Output { terminal, pipe };
 
-  TopProcess(std::vector<std::string> arguments, Output output);
+  /// `settings`, such as "TERM=dumb", override those of an xterm with UTF-8 and NO_COLOR.
+  TopProcess(std::vector<std::string> arguments, Output output,
+             std::vector<std::string> settings = {});
   TopProcess(const TopProcess&) = delete;
   TopProcess& operator=(const TopProcess&) = delete;
   ~TopProcess();
@@ -28,6 +30,8 @@ class TopProcess {
   void type(std::string_view keys) const;
   void signal(int number) const;
   void resize(unsigned short columns, unsigned short rows) const;
+  /// Closes the terminal, as when an ssh connection drops, but sends no SIGHUP.
+  void hang_up();
   /// Whether the terminal echoes and takes whole lines, as a shell leaves it.
   [[nodiscard]] bool terminal_is_usual() const;
 

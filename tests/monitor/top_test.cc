@@ -24,7 +24,11 @@ using top::Snapshot;
 using top::View;
 
 constexpr std::string_view screen_taken = "\x1b[?1049h";
-constexpr std::string_view screen_given_back = "\x1b[?25h\x1b[?1049l";
+
+/// Whether an xterm's usual screen, cursor and mode are back.
+bool gave_terminal_back(TopProcess& top) {
+  return top.shows("\x1b[?25h") && top.shows("\x1b[?1049l") && top.terminal_is_usual();
+}
 
 Report first_second_of(Stats stats) {
   return top::compare(nullptr, {.program = "d", .uptime = 1s, .stats = std::move(stats)});
@@ -32,7 +36,7 @@ Report first_second_of(Stats stats) {
 
 std::string drawn(const Report& report, const View& view) {
   std::string text;
-  for (const std::string& line : top::draw_screen(&report, view)) text += line + '\n';
+  for (const top::Line& line : top::draw_screen(&report, view)) text += line.text() + '\n';
   return text;
 }
 
@@ -119,7 +123,8 @@ TEST(ScreenTest, FitsAnySizeAndLetsNoControlCharacterThrough) {
                         Order::name, top::unlimited, height == 8 ? "gone \x1b[2J" : ""};
         const top::Lines lines = top::draw_screen(&report, view);
         ASSERT_LE(lines.size(), height);
-        for (const std::string& line : lines) {
+        for (const top::Line& drawn_line : lines) {
+          const std::string line = drawn_line.text();
           ASSERT_LE(top::width_of(line), width) << line;
           ASSERT_EQ(detail::printable(line), line);
           ASSERT_TRUE(view.look.unicode || top::width_of(line) == line.size()) << line;
@@ -137,6 +142,14 @@ TEST(ScreenTest, NamesStayTextAndWideOnesKeepTheColumnsInLine) {
                        {"\n日本語e\xcc\x81" + std::string(20 - 7 + 4, ' ') + '0',
                         "\n{}%n\\x1b[2J\\x0a\\xff" + std::string(20 - 19 + 4, ' ') + '0'}));
   EXPECT_EQ(top::shortened("日本語のキュー-17", 9, {.unicode = true}), "日本…-17");
+}
+
+TEST(ScreenTest, APrintedLineHasAnsiColoursOnlyIfTheLookDoes) {
+  const auto printed = [](bool colour) {
+    return top::Line(20, {.colour = colour}).add("a", top::Style::alarm).add("b ").text();
+  };
+  EXPECT_EQ(printed(true), "\x1b[1;37;41ma\x1b[mb");
+  EXPECT_EQ(printed(false), "ab");
 }
 
 TEST(ScreenTest, AStuckCallbackIsShownHoweverManyCoresThereAre) {
@@ -232,6 +245,9 @@ class TopTest : public ::testing::Test, protected Scene {
   TopProcess live(const std::string& interval = "0.02") const {
     return {{path, "--interval", interval}, TopProcess::Output::terminal};
   }
+  TopProcess live_with(std::vector<std::string> settings) const {
+    return {{path, "--interval", "0.02"}, TopProcess::Output::terminal, std::move(settings)};
+  }
 };
 
 TEST_F(TopTest, ShowsAHandlerAsStuckWhileItBlocks) {
@@ -297,7 +313,92 @@ TEST_F(TopTest, KeysSortAndAResizeRedrawsAtOnce) {
   EXPECT_TRUE(top.shows("Queues by delay: 32 of 100"));
   top.type("q");
   EXPECT_EQ(top.wait(), 0);
-  EXPECT_TRUE(top.shows(screen_given_back) && top.terminal_is_usual());
+  EXPECT_TRUE(gave_terminal_back(top));
+}
+
+TEST_F(TopTest, TheLettersInAKeysSequenceAreNoCommands) {
+  const auto server = serve(made_up_stats(1, 1));
+  TopProcess top = live();
+  ASSERT_TRUE(top.shows("Queues by rate"));
+  top.type("\x1bOQn");  // F2, and a key that does count.
+  ASSERT_TRUE(top.shows("Queues by name"));
+  top.type("\x1b[99Q");  // No terminfo entry lists this one.
+  // What is typed along with it is dropped too, so this types until a key counts.
+  EXPECT_TRUE(eventually([&] {
+    top.type("d");
+    return !top.shows("Queues by ") || top.output().starts_with("delay");
+  }));
+  top.signal(SIGTERM);
+  EXPECT_EQ(top.wait(), W_EXITCODE(0, SIGTERM));
+}
+
+TEST_F(TopTest, HasColoursUnlessTheyAreTurnedOff) {
+  const auto server = serve(awkward_stats(1));
+  for (const bool colour : {false, true}) {
+    TopProcess top = live_with({colour ? "NO_COLOR=" : "NO_COLOR=1"});
+    ASSERT_TRUE(top.shows("Queues by rate"));
+    top.type("n");
+    ASSERT_TRUE(top.shows("Queues by name"));
+    top.type("q");
+    ASSERT_EQ(top.wait(), 0);
+    // The last line, with the keys, was still to come.
+    EXPECT_EQ(top.output().find("\x1b[46m") != std::string::npos, colour);
+    EXPECT_EQ(top.output().find(";7m") != std::string::npos, colour);
+  }
+}
+
+TEST_F(TopTest, NamesStayTextInTheLiveViewWhateverTheLocale) {
+  Stats stats = made_up_stats(1, 2);
+  stats.queues[1].name = "日本e\xcc\x81";
+  stats.queues[0].name = "%s%n\x1b[2J";
+  const auto server = serve(stats);
+  for (const std::string locale : {"C.UTF-8", "not_INSTALLED.UTF-8", "C", "de_DE.ISO-8859-1"}) {
+    TopProcess top({path, "--sort", "name"}, TopProcess::Output::terminal, {"LANG=" + locale});
+    EXPECT_TRUE(top.shows("%s%n\\x1b[2J")) << locale;
+    EXPECT_TRUE(top.shows(locale.ends_with("UTF-8") ? stats.queues[1].name : "\\xe6\\x97"))
+        << locale;
+  }
+}
+
+TEST_F(TopTest, TheSizeIsTheTerminalsWhateverTheEnvironmentSays) {
+  const auto server = serve(made_up_stats(1, 100));
+  TopProcess top = live_with({"LINES=5", "COLUMNS=10"});
+  EXPECT_TRUE(top.shows("Queues by rate: 16 of 100") && top.shows("quit"));
+}
+
+TEST_F(TopTest, DrawsOnAnUnknownTerminalAsOnXtermAndSaysSo) {
+  const auto server = serve(made_up_stats(1, 1));
+  for (const std::string type : {"no-such-terminal", ""}) {
+    TopProcess top = live_with({"TERM=" + type});
+    ASSERT_TRUE(top.shows("TERM is '" + type + "'") && top.shows("set TERM"));
+    ASSERT_TRUE(top.shows(screen_taken) && top.shows("queue-0"));
+    top.type("q");
+    EXPECT_EQ(top.wait(), 0);
+    EXPECT_TRUE(gave_terminal_back(top));
+  }
+}
+
+TEST_F(TopTest, PrintsOnePlainReportOnADumbTerminalAndSaysWhy) {
+  const auto server = serve(made_up_stats(1, 1));
+  TopProcess top = live_with({"TERM=dumb", "NO_COLOR="});
+  EXPECT_EQ(top.wait(), 0);
+  EXPECT_TRUE(mentions(top.output(), {"TERM is 'dumb'", "--once", "queue-0"}));
+  EXPECT_EQ(top.output().find('\x1b'), std::string::npos);
+}
+
+TEST_F(TopTest, RestoresTheTerminalBeforeItReportsAnError) {
+  path = folder.write("/file", "");
+  TopProcess top = live();
+  EXPECT_EQ(top.wait(), W_EXITCODE(1, 0));
+  EXPECT_TRUE(gave_terminal_back(top) && top.shows("not a socket"));
+}
+
+TEST_F(TopTest, EndsWhenItsTerminalGoesAway) {
+  const auto server = serve(made_up_stats(1, 1));
+  TopProcess top = live();
+  ASSERT_TRUE(top.shows("queue-0"));
+  top.hang_up();
+  EXPECT_EQ(top.wait(), 0);
 }
 
 TEST_F(TopTest, RestoresTheTerminalBeforeASignalEndsIt) {
@@ -308,7 +409,7 @@ TEST_F(TopTest, RestoresTheTerminalBeforeASignalEndsIt) {
     ASSERT_FALSE(top.terminal_is_usual());
     top.signal(signal);
     EXPECT_EQ(top.wait(), W_EXITCODE(0, signal));
-    EXPECT_TRUE(top.shows(screen_given_back) && top.terminal_is_usual()) << signal;
+    EXPECT_TRUE(gave_terminal_back(top)) << signal;
   }
 }
 
@@ -320,7 +421,7 @@ TEST_F(TopTest, RestoresTheTerminalWhileSuspended) {
     ASSERT_FALSE(top.terminal_is_usual());
     top.signal(SIGTSTP);
     ASSERT_EQ(top.wait(), W_STOPCODE(SIGTSTP));
-    EXPECT_TRUE(top.shows(screen_given_back) && top.terminal_is_usual());
+    EXPECT_TRUE(gave_terminal_back(top));
     top.signal(SIGCONT);
   }
 }
