@@ -1,19 +1,12 @@
 #pragma once
 
-#include <optional>
 #include <string>
 #include <string_view>
 
-#include "runtime/config/faults.h"
-
 namespace cqrt::detail {
 
-/// Makes a file's bytes fit for yaml-cpp: UTF-8 with LF line ends, indented with spaces. Adds the
-/// faults that yaml-cpp would misread, or find only late. Gives nothing if the
-/// text must not be parsed at all.
-std::optional<std::string> prepare_yaml(std::string_view bytes, Faults& faults);
-
-/// That limit is found here or while parsing, whichever comes first.
-std::string too_deep_fault();
+/// A file's bytes as UTF-8 with no byte-order mark. Every line ends with LF, a blank line is empty,
+/// and plain spaces replace the no-break spaces that indent or separate.
+std::string to_plain_lines(std::string_view bytes);
 
 }  // namespace cqrt::detail

@@ -1,19 +1,15 @@
 #include "runtime/config/yaml_tree.h"
 
 #include <fmt/core.h>
-#include <yaml-cpp/eventhandler.h>
-#include <yaml-cpp/exceptions.h>
-#include <yaml-cpp/parser.h>
 
 #include <algorithm>
 #include <map>
-#include <span>
-#include <sstream>
-#include <utility>
+#include <stdexcept>
 
-#include "runtime/base/text.h"
 #include "runtime/config/schema.h"
 #include "runtime/config/spelling.h"
+#include "runtime/config/yaml_dialect.h"
+#include "runtime/config/yaml_parser.h"
 #include "runtime/config/yaml_text.h"
 
 namespace cqrt::detail {
@@ -28,168 +24,160 @@ struct Refusal : std::runtime_error {
   Position position;
 };
 
-Position position_of(const YAML::Mark& mark) {
-  if (mark.is_null()) return {};
+Position position_of(const yaml_mark_t& mark) {
   return {static_cast<unsigned>(mark.line + 1), static_cast<unsigned>(mark.column + 1)};
 }
 
-std::string too_many_values_fault() {
-  return fmt::format("there are more than {} values, counting what aliases repeat: use fewer",
-                     schema::max_values);
+Refusal syntax_fault(std::string_view text, const YamlParser& parser) {
+  if (parser.error == YAML_MEMORY_ERROR) throw std::bad_alloc();
+  if (parser.says("unexpected end of stream")) {
+    return {
+        position_of(parser.context_mark),
+        fmt::format("this {} is never closed: add the other one", text[parser.context_mark.index])};
+  }
+  // A key's missing colon is noticed only on a later line.
+  const yaml_mark_t& mark = parser.says("simple key") ? parser.context_mark : parser.problem_mark;
+  std::string_view line = text.substr(mark.index - mark.column);
+  line = line.substr(0, line.find('\n'));
+  if (line.starts_with("```")) {
+    return {position_of(mark), "this is a Markdown fence: delete the ``` lines around the YAML"};
+  }
+  return {
+      position_of(mark),
+      fmt::format("this is not valid YAML ({}){}: check the indentation, brackets and quotes up "
+                  "to here, and that ': ' follows a key",
+                  parser.problem, line.empty() ? "" : " at " + excerpt(trim(line)))};
 }
 
-/// yaml-cpp holds every token of a flow collection, at some 240 bytes each, before it reports the
-/// first. This feeds it the text, and stops it when it has read too far ahead of its reports.
-class MeteredText final : public std::streambuf {
+/// Builds the tree from libyaml's events, and counts it against the limits as it grows.
+class TreeBuilder {
  public:
-  MeteredText(std::string& text, const std::size_t& values_reported)
-      : rest_(text), values_reported_(values_reported) {}
+  explicit TreeBuilder(std::string_view text) : text_(text), parser_(text) {}
+  ~TreeBuilder() { yaml_event_delete(&event_); }
+
+  NodePointer read_stream() {
+    NodePointer root = std::make_shared<const YamlNode>();
+    while (next() != YAML_STREAM_END_EVENT) {
+      if (event_.type != YAML_DOCUMENT_START_EVENT) continue;
+      anchors_.clear();
+      next();
+      const NodePointer node = read_value(0);
+      if (root->kind == Kind::empty) {
+        root = node;
+      } else if (node->kind != Kind::empty) {
+        throw Refusal(node->position,
+                      "a second YAML document starts here: remove the '---' above it, or the rest");
+      }
+    }
+    return root;
+  }
 
  private:
-  int_type underflow() override {
-    if (rest_.empty()) return traits_type::eof();
-    if (std::exchange(values_seen_, values_reported_) != values_reported_) marks_ahead_ = 0;
-    if (marks_ahead_ > 2 * schema::max_values) throw Refusal({}, too_many_values_fault());
+  yaml_event_type_t next() {
+    yaml_event_delete(&event_);
+    if (yaml_parser_parse(&parser_, &event_) == 0) throw syntax_fault(text_, parser_);
+    return event_.type;
+  }
 
-    const std::span<char> block = rest_.first(std::min<std::size_t>(rest_.size(), 4096));
-    rest_ = rest_.subspan(block.size());
-    for (const char next : block) {
-      if (std::string_view("[{,:?&!").find(next) != std::string_view::npos) ++marks_ahead_;
+  // NOLINTNEXTLINE(misc-no-recursion): `count` bounds the depth.
+  NodePointer read_value(std::size_t depth) {
+    if (event_.type == YAML_ALIAS_EVENT) return read_alias(depth);
+    const auto node = std::make_shared<YamlNode>();
+    node->position = position_of(event_.start_mark);
+    if (event_.type == YAML_SCALAR_EVENT) {
+      read_scalar(*node);
+      count(node->values, 0);
+      if (const yaml_char_t* anchor = event_.data.scalar.anchor) named(anchor) = node;
+      return node;
     }
-    setg(block.data(), block.data(), block.data() + block.size());
-    return traits_type::to_int_type(block.front());
-  }
-
-  std::span<char> rest_;
-  const std::size_t& values_reported_;
-  std::size_t values_seen_ = 0;
-  std::size_t marks_ahead_ = 0;
-};
-
-class TreeBuilder final : public YAML::EventHandler {
- public:
-  [[nodiscard]] NodePointer root() const { return root_; }
-  [[nodiscard]] const std::size_t& values() const { return values_; }
-
-  void OnDocumentStart(const YAML::Mark& mark) override {
-    // At a stray comma yaml-cpp reports empty documents for ever.
-    if (mark.pos == document_start_) {
-      throw Refusal(position_of(mark), "this is not valid YAML: a key was expected here");
+    const bool list = event_.type == YAML_SEQUENCE_START_EVENT;
+    const yaml_char_t* anchor =
+        list ? event_.data.sequence_start.anchor : event_.data.mapping_start.anchor;
+    if (anchor != nullptr) named(anchor) = node;
+    count(1, depth + 1);
+    node->levels = 1;
+    while (next() != (list ? YAML_SEQUENCE_END_EVENT : YAML_MAPPING_END_EVENT)) {
+      const NodePointer& child = node->children.emplace_back(read_value(depth + 1));
+      node->values += child->values;
+      node->levels = std::max(node->levels, child->levels + 1);
     }
-    document_start_ = mark.pos;
+    node->kind = list ? Kind::list : Kind::map;
+    return node;
   }
-  void OnDocumentEnd() override { anchors_.clear(); }
 
-  void OnNull(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    open(Kind::empty, mark, anchor);
-    close();
-  }
-  void OnScalar(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
-                const std::string& value) override {
-    open(Kind::scalar, mark, anchor);
-    YamlNode& node = open_.back().node;
-    node.text = value;
+  void read_scalar(YamlNode& node) const {
+    const std::string text = YamlParser::text_of(event_);
+    const bool null =
+        text.empty() || text == "~" || text == "null" || text == "Null" || text == "NULL";
+    const auto& scalar = event_.data.scalar;
+    if (null && scalar.style == YAML_PLAIN_SCALAR_STYLE && scalar.tag == nullptr) return;
+    node.kind = Kind::scalar;
+    node.text = text;
     // Long text weighs more, or aliases could multiply the work of reading it.
-    node.values += value.size() / 64;
-    count(value.size() / 64, 0, mark);
-    close();
+    node.values += text.size() / 64;
   }
-  void OnAlias(const YAML::Mark& mark, YAML::anchor_t anchor) override {
-    const auto found = anchors_.find(anchor);
-    if (found == anchors_.end()) {
-      throw Refusal(position_of(mark), "this alias is inside the value that it names: move it out");
+
+  NodePointer read_alias(std::size_t depth) {
+    const NodePointer& node = named(event_.data.alias.anchor);
+    if (!node) refuse("this alias names no anchor: define one above it with &, or quote the text");
+    // A list or a map gets its kind only when it ends.
+    if (node->kind == Kind::empty && node->levels > 0) {
+      refuse("this alias is inside the value that it names: move it out");
     }
-    count(found->second->values, found->second->levels, mark);
-    attach(found->second);
+    count(node->values, depth + node->levels);
+    return node;
   }
-  void OnSequenceStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
-                       YAML::EmitterStyle::value /*style*/) override {
-    open(Kind::list, mark, anchor);
-  }
-  void OnSequenceEnd() override { close(); }
-  void OnMapStart(const YAML::Mark& mark, const std::string& /*tag*/, YAML::anchor_t anchor,
-                  YAML::EmitterStyle::value /*style*/) override {
-    open(Kind::map, mark, anchor);
-  }
-  void OnMapEnd() override { close(); }
 
- private:
-  struct Unfinished {
-    YamlNode node;
-    YAML::anchor_t anchor;
-  };
+  NodePointer& named(const yaml_char_t* anchor) {
+    return anchors_[reinterpret_cast<const char*>(anchor)];
+  }
 
-  void count(std::size_t values, std::size_t levels, const YAML::Mark& mark) {
+  void count(std::size_t values, std::size_t levels) {
     values_ += values;
-    if (values_ > schema::max_values) throw Refusal(position_of(mark), too_many_values_fault());
-    if (levels > 0 && open_.size() + levels > schema::max_nesting) {
-      throw Refusal(position_of(mark), too_deep_fault());
+    if (values_ > schema::max_values) {
+      refuse(fmt::format("there are more than {} values, counting what aliases repeat: use fewer",
+                         schema::max_values));
+    }
+    if (levels > schema::max_nesting) {
+      refuse(fmt::format(
+          "values are nested deeper than {} levels: flatten them, into no more than {} values",
+          schema::max_nesting, schema::max_values));
     }
   }
 
-  void open(Kind kind, const YAML::Mark& mark, YAML::anchor_t anchor) {
-    const std::size_t levels = kind == Kind::list || kind == Kind::map ? 1 : 0;
-    count(1, levels, mark);
-    open_.push_back({{.kind = kind, .position = position_of(mark), .levels = levels}, anchor});
+  [[noreturn]] void refuse(const std::string& text) const {
+    throw Refusal(position_of(event_.start_mark), text);
   }
 
-  void close() {
-    const NodePointer node = std::make_shared<const YamlNode>(std::move(open_.back().node));
-    if (open_.back().anchor != YAML::NullAnchor) anchors_[open_.back().anchor] = node;
-    open_.pop_back();
-    attach(node);
-  }
-
-  void attach(const NodePointer& node) {
-    if (!open_.empty()) {
-      YamlNode& parent = open_.back().node;
-      parent.children.push_back(node);
-      parent.values += node->values;
-      parent.levels = std::max(parent.levels, node->levels + 1);
-    } else if (root_->kind == Kind::empty) {
-      root_ = node;
-    } else if (node->kind != Kind::empty) {
-      throw Refusal(node->position,
-                    "a second YAML document starts here: remove the '---' above it, or the rest");
-    }
-  }
-
-  NodePointer root_ = std::make_shared<const YamlNode>();
-  std::vector<Unfinished> open_;
-  std::map<YAML::anchor_t, NodePointer> anchors_;
+  std::string_view text_;
+  YamlParser parser_;
+  yaml_event_t event_{};
+  std::map<std::string, NodePointer> anchors_;
   std::size_t values_ = 0;
-  int document_start_ = -1;
 };
-
-std::string syntax_fault(const std::string& text, const YAML::Exception& error) {
-  std::istringstream lines(text);
-  std::string line;
-  for (int number = 0; number <= error.mark.line && std::getline(lines, line);) ++number;
-  return fmt::format(
-      "this is not valid YAML ({}){}: check the indentation, brackets and quotes up to here",
-      printable(error.msg.substr(0, 100)), trim(line).empty() ? "" : " at " + excerpt(trim(line)));
-}
 
 }  // namespace
 
 NodePointer parse_yaml(std::string_view bytes, Faults& faults) {
-  std::optional<std::string> text = prepare_yaml(bytes, faults);
-  if (!text) return nullptr;
-  try {
-    TreeBuilder builder;
-    MeteredText metered(*text, builder.values());
-    std::istream stream(&metered);
-    YAML::Parser parser(stream);
-    while (parser.HandleNextDocument(builder)) {
-    }
-    return builder.root();
-  } catch (const Refusal& refusal) {
-    faults.add(refusal.position, refusal.what());
-  } catch (const YAML::Exception& error) {
-    // After a tab the indentation is a guess, so the error may not be the user's.
-    if (faults.empty()) faults.add(position_of(error.mark), syntax_fault(*text, error));
+  if (bytes.size() > schema::max_file_bytes) {
+    faults.add({}, "the file is larger than 1 MiB, the most that cqrt reads: is it the right one?");
+    return nullptr;
   }
-  return nullptr;
+  std::string text = to_plain_lines(bytes);
+  if (const std::size_t nul = text.find('\0'); nul != std::string::npos) {
+    const auto line = static_cast<std::size_t>(std::count(text.data(), &text[nul], '\n'));
+    faults.add(position_of({nul, line, nul - (text.rfind('\n', nul) + 1)}),
+               "this is not text (it has a NUL byte): save the file as UTF-8");
+    return nullptr;
+  }
+  make_strict(text, faults);
+  try {
+    return TreeBuilder(text).read_stream();
+  } catch (const Refusal& refusal) {
+    // After a tab the indentation is a guess, so the error may not be the user's.
+    if (faults.empty()) faults.add(refusal.position, refusal.what());
+    return nullptr;
+  }
 }
 
 }  // namespace cqrt::detail

@@ -9,8 +9,7 @@
 
 namespace cqrt::detail {
 
-/// A YAML value. Unlike yaml-cpp's own tree it has no cycles and a bounded size, so walking it
-/// always ends.
+/// A YAML value. It has no cycles and a bounded size, so walking it always ends.
 struct YamlNode {
   enum class Kind { empty, scalar, list, map };
 

@@ -274,6 +274,7 @@ TEST(ReaderTest, RefusesAFileThatWouldBlowUp) {
   EXPECT_TRUE(mentions(faults_of(tower), {"deeper than 32"}));
   EXPECT_TRUE(mentions(faults_of(std::string(1'000'000, '[')), {"1:33:", "deeper than 32"}));
   EXPECT_TRUE(mentions(faults_of("? " + std::string(1'000'000, '[')), {"more than 50000 values"}));
+  EXPECT_TRUE(mentions(faults_of("? " + std::string(1'000'000, '[')), {"1:34:", "deeper than 32"}));
   EXPECT_TRUE(mentions(faults_of(repeat("- ", 1000)), {"deeper than 32"}));
   EXPECT_TRUE(mentions(faults_of('[' + repeat("1,", 60'000)), {"more than 50000 values"}));
   EXPECT_TRUE(mentions(faults_of("cores:\n" + repeat("- cpus: 0-8191\n", 500)), {"most is 8192"}));
