@@ -102,6 +102,12 @@ std::optional<double> value_of(const Target& target, const Section& section) {
   return Summary::of(std::move(values)).median;
 }
 
+/// The targets of `idle` are for a daemon that nobody watches, since each reader wakes it.
+bool is_watched_idleness(const Target& target, const Section& section) {
+  return std::string_view(target.scenario) == "idle" &&
+         summary_of(section, target.first, snapshots) != nullptr;
+}
+
 std::string describe(const Target& target) {
   std::string text = target.compare == nanoseconds_apart ? "ns a message" : target.figure;
   text.append(" of ").append(target.first.subject);
@@ -118,7 +124,7 @@ std::vector<Verdict> judge_targets(const Report& report) {
   for (const Target& target : targets) {
     const Section* section = report.find(target.scenario);
     const std::optional<double> value = section ? value_of(target, *section) : std::nullopt;
-    if (!value) continue;
+    if (!value || is_watched_idleness(target, *section)) continue;
     verdicts.push_back({.scenario = target.scenario,
                         .case_name = std::string(target.first.case_name),
                         .measure = describe(target),

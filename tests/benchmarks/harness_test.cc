@@ -251,6 +251,18 @@ TEST(TargetsTest, AreLeftOutUnlessBothSubjectsRan) {
   EXPECT_TRUE(judge_targets(report).empty());
 }
 
+TEST(TargetsTest, OfIdlenessAreOnlyForADaemonThatNobodyWatches) {
+  Report report;
+  report.sections.push_back({"idle",
+                             "",
+                             figure::cpu_percent,
+                             {result_with("queues=1000", "cqrt", figure::cpu_percent, 1)}});
+  EXPECT_FALSE(judge_targets(report).at(0).held());
+
+  report.sections[0].results[0].figures[figure::snapshots] = Summary::of({5});
+  EXPECT_TRUE(judge_targets(report).empty());
+}
+
 TEST(TargetsTest, AllNameCasesAndSubjectsThatTheTourRuns) {
   Report report;
   for (const Choice& choice : select_on_soft({}).choices) {
