@@ -60,10 +60,8 @@ class PolledQueue final : private Poller {
   void drain(std::function<void()> action) override;
   PollToken detach() override;
   void after_polling(std::function<void()> action);
-  void pass_marks(bool cq_empty) { marks_.pass(cq_empty ? Marks::end : polled_); }
-  void watch_consumer() {
-    queue_->consumer.watch_progress(queue_->counters.batches.get(), paused_);
-  }
+  void pass_marks(bool cq_empty);
+  void watch_consumer();
   void tell_waiters();
   void on_failure(const char* call, int error, unsigned& failures);
   void retry_later(unsigned failures);

@@ -73,6 +73,12 @@ void PolledQueue::after_polling(std::function<void()> action) {
   make_hot();
 }
 
+void PolledQueue::pass_marks(bool cq_empty) { marks_.pass(cq_empty ? Marks::end : polled_); }
+
+void PolledQueue::watch_consumer() {
+  queue_->consumer.watch_progress(queue_->counters.batches.get(), paused_);
+}
+
 void PolledQueue::tell_waiters() {
   WaitList* const waiters = queue_->consumer.waiters();
   if (waiters == nullptr) return;
