@@ -128,7 +128,7 @@ void retire(const cqrt::QueueRef& queue, Connection& connection,
       queue.retire(connection.qp(), [queue, &connection, release_buffers](std::error_code error) {
         connection.destroy_qp();
         if (!error) return release_buffers();
-        queue.fence(release_buffers);  // The drain was not confirmed: see out what is in the CQ.
+        queue.fence(release_buffers);  // Completions of the QP may still be in the CQ.
       });
   if (refused) throw std::system_error(refused);
 }

@@ -56,12 +56,12 @@ TEST_F(Embedding, AQueueFromCreationToClose) {
   queue.retire(qp, [&](std::error_code error) {
     destroy_qp(qp);
     if (error) {
-      queue.fence(release_buffers);  // The drain was not confirmed: see out what is in the CQ.
+      queue.fence(release_buffers);  // Completions of the QP may still be in the CQ.
     } else {
       release_buffers();
     }
   });
-  queue.close();  // Waits for the retirement, so nothing is lost.
+  queue.close();  // It takes effect after the retirement, so nothing is lost.
 
   ASSERT_TRUE(eventually([&] { return forgotten == 1; }));
   EXPECT_EQ(served_at_release, 1U);
