@@ -42,9 +42,8 @@ void end(const std::shared_ptr<QueueState>& queue) {
   detail::Closer::request(*queue);
   if (detail::this_thread_role().role != Role::host) return;
   if (queue->home().host_driven()) {
-    CoreState::of(*queue)
-        .seat()
-        .wait_out_turn();  // The next turn may be this very thread's to take.
+    // The next turn may be this very thread's to take.
+    CoreState::of(*queue).seat().wait_out_turn();
   } else {
     queue->lifecycle.wait_until_closed();
   }

@@ -9,7 +9,7 @@
 namespace cqrt::detail {
 namespace {
 
-constexpr Duration retire_limit = std::chrono::seconds(5);
+constexpr Duration retire_limit = std::chrono::seconds(5);  // As the default of QueueRef::retire.
 
 }  // namespace
 
@@ -126,7 +126,7 @@ void EndpointState::on_retired(std::error_code error) {
   FirstException thrown;
   destroy_qp(thrown);
   set_->distrust(qp_num_);
-  queue_->fence(finish);  // Never refused in a retirement's callback.
+  if (!fork_.in_child()) queue_->fence(finish);  // Never refused in a retirement's callback.
   thrown.rethrow();
 }
 

@@ -121,8 +121,8 @@ unsigned PolledQueue::serve(unsigned limit) {
     if (count < wanted || taken == budget) break;
   }
   if (taken == budget_) queue_->counters.budget_exhaustions.add();
-  if (!marks_.empty()) [[unlikely]] {
-    pass_marks(/*cq_empty=*/false);
+  if (!milestones_.empty()) [[unlikely]] {
+    pass_milestones(/*cq_empty=*/false);
   }
   return taken;
 }
@@ -146,7 +146,7 @@ void PolledQueue::pause() {
     queue_->counters.pauses.add();
     queue_->counters.paused.set(1);
   }
-  pass_marks(/*cq_empty=*/false);
+  pass_milestones(/*cq_empty=*/false);
   if (!hot()) return;
   watch_consumer();
   // Look again, now that the consumer would tell of any progress.
@@ -158,8 +158,8 @@ void PolledQueue::on_empty() {
     empty_ = true;
     empty_since_ = set_.clock.now();
   }
-  if (!marks_.empty()) [[unlikely]] {
-    pass_marks(/*cq_empty=*/true);
+  if (!milestones_.empty()) [[unlikely]] {
+    pass_milestones(/*cq_empty=*/true);
     if (!hot()) return;
   }
   if (given_up_ || queue_->faults.has(Fault::device_dead)) [[unlikely]] {
@@ -188,7 +188,7 @@ void PolledQueue::on_event() {
 }
 
 void PolledQueue::make_hot() {
-  if (heat_ == Heat::hot || heat_ == Heat::drained) return;
+  if (heat_ == Heat::hot || heat_ == Heat::spent) return;
   if (heat_ == Heat::cold) --set_.cold_count;
   heat_ = Heat::hot;
   set_.hot_count.add();

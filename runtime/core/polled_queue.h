@@ -6,7 +6,7 @@
 #include <functional>
 #include <memory>
 
-#include "runtime/base/marks.h"
+#include "runtime/base/milestones.h"
 #include "runtime/base/spin_window.h"
 #include "runtime/base/timers.h"
 #include "runtime/core/channel.h"
@@ -37,11 +37,12 @@ class PolledQueue final : private Poller {
 
  private:
   enum class Heat : std::uint8_t {
+    fresh,    ///< Being attached.
     hot,      ///< Polled every turn.
     cold,     ///< Armed and found empty afterwards: its event makes it hot.
     paused,   ///< Held back by its consumer, which makes it hot when it has caught up.
     failing,  ///< Its calls fail, and a timer makes it hot if they are worth another try.
-    drained,  ///< Closing, and polled for the last time.
+    spent,    ///< Closing, and polled for the last time.
   };
 
   // The data path.
@@ -57,10 +58,10 @@ class PolledQueue final : private Poller {
   // The rest.
   void reconsider() override;
   void after_delivery(std::function<void()> action) override;
-  void drain(std::function<void()> action) override;
+  void poll_rest(std::function<void()> action) override;
   PollToken detach() override;
   void after_polling(std::function<void()> action);
-  void pass_marks(bool cq_empty);
+  void pass_milestones(bool cq_empty);
   void watch_consumer();
   void tell_waiters();
   void on_failure(const char* call, int error, unsigned& failures);
@@ -73,8 +74,8 @@ class PolledQueue final : private Poller {
   PollToken token_;
   const unsigned budget_;
   const unsigned ring_size_;
-  Heat heat_ = Heat::paused;  // Until it is first reconsidered.
-  bool armed_ = false;        // From the arming until its event is read.
+  Heat heat_ = Heat::fresh;
+  bool armed_ = false;  // From the arming until its event is read.
   bool empty_ = true;
   bool paused_ = false;
   bool closing_ = false;
@@ -84,10 +85,10 @@ class PolledQueue final : private Poller {
   unsigned arm_failures_ = 0;
   int waiters_error_ = 0;
   std::uint64_t polled_ = 0;
-  std::uint64_t poll_limit_ = UINT64_MAX;  // Set when the drain begins.
+  std::uint64_t poll_limit_ = UINT64_MAX;  // Set by poll_rest.
   Time empty_since_{};
   SpinWindow window_;
-  Marks marks_;  // Against `polled_`.
+  Milestones milestones_;  // Against `polled_`.
   Channel& channel_;
   Timers::Id retry_timer_{};
   std::unique_ptr<PolledQueue> self_;

@@ -33,8 +33,8 @@ void PolledQueue::attach(QueueSet& set, std::shared_ptr<QueueState> queue) {
   PolledQueue& self = *owner;
   self.self_ = std::move(owner);
   ++self.channel_.queues;
-  self.queue_->cq.handle()->cq_context =
-      &self;  // It has never been armed, so no event names it yet.
+  // It has never been armed, so no event names it yet.
+  self.queue_->cq.handle()->cq_context = &self;
   self.queue_->poller = &self;
   self.reconsider();
 }
@@ -49,12 +49,12 @@ PolledQueue::PolledQueue(QueueSet& set, std::shared_ptr<QueueState> queue)
       channel_(channel_of(queue_->cq, set)) {}
 
 void PolledQueue::reconsider() {
-  if (heat_ == Heat::drained) return;
+  if (heat_ == Heat::spent) return;
   closing_ = queue_->lifecycle.closing();
   if (poll_failures_ == 0 && arm_failures_ == 0) queue_->faults.remove(Fault::polling);
   watch_consumer();
   if (poll_limit_ == UINT64_MAX) tell_waiters();
-  set_.links.closer.drain_if_sealed(queue_);
+  set_.links.closer.poll_rest_if_sealed(queue_);
   make_hot();  // Its next turn finds out whether it should be.
 }
 
@@ -69,11 +69,13 @@ void PolledQueue::after_delivery(std::function<void()> action) {
 
 void PolledQueue::after_polling(std::function<void()> action) {
   // A CQ that never runs empty has still given up all that it holds now after one CQ's worth.
-  marks_.add(polled_ + queue_->cq.capacity(), std::move(action));
+  milestones_.add(polled_ + queue_->cq.capacity(), std::move(action));
   make_hot();
 }
 
-void PolledQueue::pass_marks(bool cq_empty) { marks_.pass(cq_empty ? Marks::end : polled_); }
+void PolledQueue::pass_milestones(bool cq_empty) {
+  milestones_.pass(cq_empty ? Milestones::end : polled_);
+}
 
 void PolledQueue::watch_consumer() {
   queue_->consumer.watch_progress(queue_->counters.batches.get(), paused_);
@@ -110,7 +112,7 @@ void PolledQueue::on_failure(const char* call, int error, unsigned& failures) {
   // A fence must not pass entries that a later poll could deliver. So it waits for a CQ that may
   // recover, and a CQ that is given up is never polled again.
   given_up_ = dead || (closing_ && poll_failures_ >= failures_of_a_broken_cq);
-  pass_marks(/*cq_empty=*/given_up_);
+  pass_milestones(/*cq_empty=*/given_up_);
   if (!hot()) return;
   leave_hot_list(Heat::failing);
   if (!given_up_) retry_later(failures);
@@ -134,10 +136,10 @@ void PolledQueue::end_pause() {
   queue_->counters.paused.set(0);
 }
 
-void PolledQueue::drain(std::function<void()> action) {
+void PolledQueue::poll_rest(std::function<void()> action) {
   poll_limit_ = polled_ + queue_->cq.capacity();
-  marks_.add(poll_limit_, [this, action = std::move(action)] {
-    leave_hot_list(Heat::drained);
+  milestones_.add(poll_limit_, [this, action = std::move(action)] {
+    leave_hot_list(Heat::spent);
     end_pause();
     action();
   });

@@ -7,8 +7,8 @@ namespace cqrt::detail {
 
 /// How far a queue's consumer is behind, and the handshake that wakes the core when it catches up.
 ///
-/// Thread: any. Unless it says otherwise all is seq_cst: the core sets a mark and then reads the
-/// count, while a consumer moves the count and then reads the mark, so one sees the other.
+/// Thread: any. All is seq_cst: the core sets `wake_at_` and then reads the count, while a consumer
+/// moves the count and then reads `wake_at_`, so one sees the other.
 class Backlog {
  public:
   static constexpr std::uint64_t never = UINT64_MAX;

@@ -17,8 +17,9 @@ namespace cqrt::detail {
 class BufferStore;
 class Consumer;
 
-/// What a core has seen in a sample of its queues' batches.
-struct BatchHistograms {
+/// What a core has seen in a sample of its queues' batches. Workers write it, so it shares no
+/// cache line with the core's own state.
+struct alignas(cache_line) BatchHistograms {
   SharedHistogram size;
   SharedHistogram handoff_delay;
   SharedHistogram handler_time;

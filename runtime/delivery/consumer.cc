@@ -85,8 +85,8 @@ void Consumer::call_handler_timed(BatchBuffer& buffer, Activity& activity) noexc
   const Time start = Clock::now();
   call_handler(buffer, activity);
   record(Clock::now() - start, buffer.sampled_into->handler_time, handler_time_);
-  if (pooled())
-    record(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);
+  if (!pooled()) return;
+  record(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);
 }
 
 void Consumer::finish(BatchBuffer& buffer) noexcept {
@@ -100,9 +100,10 @@ void Consumer::finish(BatchBuffer& buffer) noexcept {
 }
 
 void Consumer::watch_progress(std::uint64_t handed, bool paused) {
+  static_assert(Milestones::end == Backlog::never);
   std::uint64_t wake_at = 0;
   do {
-    if (waiters_) waiters_->fences.pass(discarding() ? Marks::end : handled());
+    if (waiters_) waiters_->fences.pass(discarding() ? Milestones::end : handled());
     wake_at = waiters_ ? waiters_->fences.next() : Backlog::never;
     // At half, so that a slow consumer does not wake the core for every batch.
     if (paused && ring_size_ != 0 && handed - handled() >= ring_size_) {

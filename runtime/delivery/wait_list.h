@@ -10,7 +10,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/futex.h"
 #include "runtime/base/lists.h"
-#include "runtime/base/marks.h"
+#include "runtime/base/milestones.h"
 #include "runtime/delivery/batch_buffer.h"
 
 namespace cqrt::detail {
@@ -19,8 +19,8 @@ namespace cqrt::detail {
 /// and no thread, and the core's side takes no lock.
 ///
 /// Thread: `push`, `end` and `fences` are the core's; the rest are any thread's. All atomics are
-/// seq_cst: the core adds
-/// a batch and then reads `waiters_`, while a waiter counts itself and then looks for batches.
+/// seq_cst: the core adds a batch and then reads `waiters_`, while a waiter counts itself and then
+/// looks for batches.
 class WaitList {
  public:
   /// Gives back the buffers of the batches that nobody took.
@@ -33,15 +33,15 @@ class WaitList {
   WaitResult take(std::span<ibv_wc> out, Time deadline);
 
   // A fence or a retirement needs completions to be taken, so it retains the waiters through a
-  // close. But a waiter that has been dismissed, by hearing that the queue is closed, will not come
-  // back. `retain` and `dismiss` return whether that has happened, and one of the two sees it.
+  // close. But a waiter that was dismissed, by hearing that the queue is closed, will not come
+  // back. The later of `retain` and `dismiss` therefore returns true, and its caller must discard.
   bool retain();
   bool dismiss();
   /// Returns whether it was the last to retain them.
   bool release() { return retainers_.fetch_sub(1) == 1; }
   [[nodiscard]] bool retained() const { return retainers_.load() != 0; }
 
-  Marks fences;  ///< Against the number of batches that waiters have taken.
+  Milestones fences;  ///< Against the number of batches that waiters have taken.
 
  private:
   std::size_t copy_out(std::span<ibv_wc> out, bool& more);

@@ -53,7 +53,7 @@ PollToken Cq::take_token() {
 int Cq::arm(const PollToken& token) const {
   assert(token.cq_ == handle());
   // For all completions: solicited-only arming misses failed ones on some devices.
-  return from_status(ibv_req_notify_cq(token.cq_, 0));
+  return status_of([&] { return ibv_req_notify_cq(token.cq_, 0); });
 }
 
 void Cq::count_event() {
@@ -61,11 +61,9 @@ void Cq::count_event() {
   if (acks_.add(handle())) ack_calls_.add();
 }
 
-int Cq::resize(unsigned depth, const std::function<void()>& on_resized) {
-  const auto lock = device_->lock_for_resize();
+int Cq::resize(unsigned depth) {
   if (const int error = device_->verbs().resize_cq(handle(), size_for(depth))) return error;
   note_size(depth);
-  on_resized();
   return 0;
 }
 

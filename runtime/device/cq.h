@@ -51,8 +51,8 @@ class SpentCq {
 
 /// A completion queue, from its creation until its last poll.
 ///
-/// Thread: calls that take the token are its holder's, `take_token` and `count_event` are the home
-/// core's, and the rest are any thread's. `device` and `resize` must come before `withdraw`.
+/// Thread: calls that take the token are its holder's, `count_event` is the home core's, and the
+/// rest are any thread's. `device` and `resize` must come before `withdraw`.
 class Cq {
  public:
   explicit Cq(unsigned ack_batch) : acks_(ack_batch) {}
@@ -72,8 +72,8 @@ class Cq {
   [[nodiscard]] int arm(const PollToken& token) const;
   /// Counts an event that was read from the channel, to be acked with others.
   void count_event();
-  /// Returns 0 or an errno value. `on_resized` runs before another resize can begin.
-  int resize(unsigned depth, const std::function<void()>& on_resized);
+  /// One call at a time. Returns 0 or an errno value.
+  int resize(unsigned depth);
   /// Ends the polling, and acks the events that were counted. `handle()` is null from then on.
   SpentCq withdraw(PollToken token);
 
@@ -93,7 +93,7 @@ class Cq {
   Counter ack_calls_;
   AckCounter acks_;
   std::shared_ptr<DeviceState> device_;
-  // seq_cst: a thread that learns of a resize or a close by any way also sees what it changed.
+  // seq_cst: the stores in `resize` and `withdraw` pair with the loads in the accessors above.
   std::atomic<ibv_cq*> handle_ = nullptr;
   std::atomic<unsigned> capacity_ = 0;
   std::atomic<std::uint16_t> marker_room_ = 0;

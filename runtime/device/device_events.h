@@ -80,8 +80,8 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
   const std::string label_;
   const std::shared_ptr<Services> services_;
   std::atomic<bool> handed_over_ = false;
-  std::atomic<bool> dead_ =
-      false;  // Set under `listeners_mutex_`, so that no new listener misses it.
+  // Set under `listeners_mutex_`, so that no new listener misses it.
+  std::atomic<bool> dead_ = false;
 
   mutable std::mutex listeners_mutex_;
   std::unordered_map<ibv_cq*, std::weak_ptr<CqListener>> listeners_;

@@ -42,10 +42,6 @@ class DeviceState {
   ibv_comp_channel* channel_of(unsigned core);
   /// Warns, once, if the device refuses.
   void moderate(ibv_cq* cq, const Moderation& moderation);
-  /// Keeps resizes apart. The mutex is here because a CQ seldom needs one, and must stay small.
-  [[nodiscard]] std::unique_lock<std::mutex> lock_for_resize() {
-    return std::unique_lock(resizing_);
-  }
   /// Takes over a CQ that QPs still used when the runtime ended.
   void adopt(ibv_cq* cq);
 
@@ -61,7 +57,6 @@ class DeviceState {
   const std::shared_ptr<DeviceEvents> events_;
   unsigned max_depth_ = 0;
   std::atomic<bool> moderation_refused_ = false;
-  std::mutex resizing_;
 
   std::mutex mutex_;
   std::vector<ibv_comp_channel*> channels_;  // By core.

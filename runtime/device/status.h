@@ -6,6 +6,7 @@
 
 #include <cerrno>
 #include <cstdlib>
+#include <utility>
 
 namespace cqrt::detail {
 
@@ -22,18 +23,23 @@ int from_pointer(T* result, T*& out) {
   return 0;
 }
 
-// These clear errno first, since a provider may return -1 from a post without setting it.
+/// `from_status` for the data path, where a provider may return -1 without setting errno. It runs
+/// on the host's threads too, so it leaves errno as it was.
+int status_of(const auto& call) {
+  const int before = std::exchange(errno, 0);
+  const int error = from_status(call());
+  errno = before;
+  return error;
+}
 
 inline int post_request(ibv_qp* qp, ibv_send_wr& request) {
   ibv_send_wr* refused = nullptr;
-  errno = 0;
-  return from_status(ibv_post_send(qp, &request, &refused));
+  return status_of([&] { return ibv_post_send(qp, &request, &refused); });
 }
 
 inline int post_request(ibv_qp* qp, ibv_recv_wr& request) {
   ibv_recv_wr* refused = nullptr;
-  errno = 0;
-  return from_status(ibv_post_recv(qp, &request, &refused));
+  return status_of([&] { return ibv_post_recv(qp, &request, &refused); });
 }
 
 }  // namespace cqrt::detail

@@ -31,10 +31,10 @@ void Closer::request(QueueState& queue) noexcept {
 
 /// 2. The core waits until every call that the queue accepted has released its hold. Then it polls
 /// what is left in the CQ.
-void Closer::drain_if_sealed(const SharedQueue& queue) {
+void Closer::poll_rest_if_sealed(const SharedQueue& queue) {
   if (queue->lifecycle.step() != CloseStep::holds || !queue->lifecycle.sealed()) return;
-  queue->lifecycle.advance(CloseStep::drain);
-  queue->poller->drain([this, queue] { await_handlers(queue); });
+  queue->lifecycle.advance(CloseStep::last_polls);
+  queue->poller->poll_rest([this, queue] { await_handlers(queue); });
 }
 
 /// 3. The core sends the waiters away, and sends a callback after the last batch. Until that has
@@ -113,8 +113,8 @@ void Closer::finish(const SharedQueue& queue, int error) {
     services_->log.write(LogLevel::error,
                          queue->label() + ": on_closed threw: " + describe_current_exception());
   }
-  queue->consumer.drop_callbacks();
   queue->faults.drop_callback();
+  queue->consumer.drop_callbacks();
   queue->home().note_closed();
   services_->watchdog.close_ended();
   queue->lifecycle.advance(CloseStep::done);
@@ -130,7 +130,7 @@ const char* Closer::awaited_by(const QueueState& queue) {
   switch (queue.lifecycle.step()) {
     case CloseStep::holds:
       return queue.lifecycle.held() ? "a pending retire, fence or post" : "its core to take a turn";
-    case CloseStep::drain:
+    case CloseStep::last_polls:
       return "the completions that are left to be handled";
     case CloseStep::handlers:
       return "its handler to return";

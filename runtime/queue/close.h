@@ -26,7 +26,7 @@ class Closer {
 
   static void request(QueueState& queue) noexcept;
   /// The core calls this whenever it reconsiders a queue.
-  void drain_if_sealed(const SharedQueue& queue);
+  void poll_rest_if_sealed(const SharedQueue& queue);
 
   /// What a closing queue waits for, in words.
   static const char* awaited_by(const QueueState& queue);

@@ -36,7 +36,7 @@ class Poller {
   /// `action` starts.
   virtual void after_delivery(std::function<void()> action) = 0;
   /// Polls until the CQ is empty or has given one CQ's worth, stops for good, and runs `action`.
-  virtual void drain(std::function<void()> action) = 0;
+  virtual void poll_rest(std::function<void()> action) = 0;
   /// Destroys this object. The core then acks each of the CQ's events as soon as it reads one.
   virtual PollToken detach() = 0;
 

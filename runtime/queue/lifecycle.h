@@ -11,11 +11,11 @@ namespace cqrt::detail {
 /// The steps of a queue's close, in order. Each is named for what it waits for, and close.cc
 /// takes them.
 enum class CloseStep : std::uint32_t {
-  holds,      ///< For close(), and then for pending retire, fence, post and resize calls.
-  drain,      ///< For what is in the CQ to be polled.
-  handlers,   ///< For the last handler to return.
-  destroy,    ///< For ibv_destroy_cq.
-  on_closed,  ///< For that callback to return.
+  holds,       ///< For close(), and then for pending retire, fence, post and resize calls.
+  last_polls,  ///< For what is in the CQ to be polled.
+  handlers,    ///< For the last handler to return.
+  destroy,     ///< For ibv_destroy_cq.
+  on_closed,   ///< For that callback to return.
   done,
 };
 
@@ -24,7 +24,8 @@ enum class Hold : std::uint64_t { call = 1, retire = 1ULL << 32U };
 
 /// Decides the race between close() and the calls that need the queue.
 ///
-/// Thread: any. All is seq_cst: the core reads what a closer or a holder wrote before it.
+/// Thread: any. All is seq_cst: a load pairs with the change that it sees, and so the core or
+/// a retirement also sees what the closer or the holder wrote before.
 class Lifecycle {
  public:
   /// Returns whether this was the first request.

@@ -76,7 +76,11 @@ bool QueueState::fence(std::function<void()> callback, bool on_core) noexcept {
 
 std::error_code QueueState::resize(unsigned depth) {
   if (lifecycle.closing() || !lifecycle.try_hold(Hold::call)) return errno_code(ECANCELED);
-  const int error = cq.resize(depth, [this, depth] { consumer.leases.set_limit(depth); });
+  while (resizing_.test_and_set()) resizing_.wait(true);  // Pairs with the last resize's clear.
+  const int error = cq.resize(depth);
+  if (error == 0) consumer.leases.set_limit(depth);
+  resizing_.clear();
+  resizing_.notify_one();
   if (error == 0) notify_core();
   release(Hold::call);
   return error == 0 ? std::error_code() : errno_code(error);

@@ -80,6 +80,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   void report(const Error& error);
 
   std::atomic<bool> notice_sent_ = false;
+  std::atomic_flag resizing_;  // A lock that adds nothing to the size of a queue.
   const std::string name_;
   const std::shared_ptr<HomeCore> home_;  // Before the consumer, which borrows its buffers.
   std::shared_ptr<QueueState> self_while_mailed_;

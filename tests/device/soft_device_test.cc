@@ -8,6 +8,7 @@
 #include <random>
 #include <thread>
 
+#include "runtime/device/status.h"
 #include "tests/device/rig.h"
 
 namespace cqrt::testing {
@@ -525,6 +526,16 @@ TEST_F(Soft, EveryRequestCompletesOnceWhenThePeerGoesAwayUnderTraffic) {
     for (const std::uint64_t id : ids_of(take(cq, requests - 1))) ASSERT_EQ(id, expected++);
     ASSERT_EQ(memory[64], 'x') << "a write landed after its target had gone";
   }
+}
+
+TEST(StatusTest, EveryProvidersWayOfFailingGivesTheErrnoValueAndLeavesErrnoAlone) {
+  errno = EAGAIN;
+  EXPECT_EQ(detail::status_of([] { return 0; }), 0);
+  EXPECT_EQ(detail::status_of([] { return ENOMEM; }), ENOMEM);
+  EXPECT_EQ(detail::status_of([] { return -ENOMEM; }), ENOMEM);
+  EXPECT_EQ(detail::status_of([] { return errno = ENOMEM, -1; }), ENOMEM);
+  EXPECT_EQ(detail::status_of([] { return -1; }), EIO);
+  EXPECT_EQ(errno, EAGAIN);
 }
 
 }  // namespace

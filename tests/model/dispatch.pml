@@ -16,7 +16,7 @@
 #define ACK_BATCH 2
 #define NEVER 255
 
-mtype = { HOT, COLD, PAUSED, DRAINED, NOTICE, LEAVE_CORE, ANNOUNCE, STOP, BATCH, LAST, ON_CLOSED };
+mtype = { HOT, COLD, PAUSED, SPENT, NOTICE, LEAVE_CORE, ANNOUNCE, STOP, BATCH, LAST, ON_CLOSED };
 
 /* The device. */
 byte entries, unread_events, unacked_events;
@@ -134,14 +134,14 @@ inline pause() {
 #endif
 }
 
-inline await_handlers() { heat = DRAINED; submit(LAST) }
+inline await_handlers() { heat = SPENT; submit(LAST) }
 
 inline on_empty() {
   if
-  :: draining -> await_handlers()
-  :: !draining /* The spin window is still open. */
-  :: !draining && armed -> heat = COLD
-  :: !draining && !armed ->
+  :: last_polls -> await_handlers()
+  :: !last_polls /* The spin window is still open. */
+  :: !last_polls && armed -> heat = COLD
+  :: !last_polls && !armed ->
     d_step {
       assert(!cq_freed);
       cq_armed = true;
@@ -174,7 +174,7 @@ inline serve() {
 
 inline reconsider() {
   watch_consumer();
-  atomic { draining = closing; heat = HOT }
+  atomic { last_polls = closing; heat = HOT }
 }
 
 inline leave_core() {
@@ -195,7 +195,7 @@ inline deliver_mail() {
   :: mailbox?NOTICE ->
     notice_sent = false;
     if
-    :: heat != DRAINED -> reconsider()
+    :: heat != SPENT -> reconsider()
     :: else
     fi
   :: mailbox?LEAVE_CORE -> leave_core()
@@ -231,7 +231,7 @@ inline read_event() {
 /* Where the real loop goes by the clock, this one may go either way, which covers each wait mode. */
 active proctype core() {
   mtype heat = HOT;
-  bool armed, paused, draining, attached = true, watching = true;
+  bool armed, paused, last_polls, attached = true, watching = true;
   byte polled, pending_acks;
 
   do

@@ -81,6 +81,24 @@ TEST_P(ClosedLast, AfterWhatHadAlreadyArrived) {
   EXPECT_EQ(witness.outcome, 0);
 }
 
+TEST_P(ClosedLast, AfterTheResizesThatRaceWithIt) {
+  const Queue queue = rig.queue(witness.options(GetParam()));
+  rig.inject(queue, 0, 100);
+  std::atomic<unsigned> resizes = 0;
+  const auto resize_until_refused = [&](unsigned depth) {
+    std::error_code error;
+    while (!(error = queue.resize(depth))) ++resizes;
+    EXPECT_EQ(error, std::errc::operation_canceled);
+  };
+  const std::jthread smaller(resize_until_refused, 200);
+  const std::jthread larger(resize_until_refused, 900);
+  EXPECT_TRUE(eventually([&] { return resizes >= 200; }));
+  queue.close();
+  ASSERT_TRUE(witness.closed());
+  EXPECT_EQ(witness.completions, 100U);
+  EXPECT_EQ(witness.outcome, 0);
+}
+
 TEST_P(ClosedLast, FromItsOwnHandlerWithTrafficStillArriving) {
   const Queue queue = rig.queue(witness.options(GetParam(), [&](Batch batch) {
     refill()(batch);
