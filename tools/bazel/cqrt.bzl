@@ -2,7 +2,7 @@
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
 
-_COPTS = [
+COPTS = [
     "-std=c++20",
     "-Wall",
     "-Wextra",
@@ -12,22 +12,22 @@ _COPTS = [
 # Test code is most of the build time, and gains nothing from optimisation.
 _TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
 
-def cqrt_library(name, copts = [], testonly = False, **attrs):
-    cc_library(
-        name = name,
-        copts = _COPTS + (_TEST_COPTS if testonly else []) + copts,
-        linkstatic = True,
-        testonly = testonly,
+def _if_precompiled(values):
+    return select({"//tools/bazel/precompiled:wanted": values, "//conditions:default": []})
+
+def _compile(rule, precompiled, copts, deps, **attrs):
+    rule(
+        copts = COPTS + copts + _if_precompiled(["-include", precompiled + ".h"]),
+        deps = deps + _if_precompiled(["//tools/bazel/precompiled:" + precompiled]),
         **attrs
     )
 
-def cqrt_binary(name, copts = [], **attrs):
-    cc_binary(name = name, copts = _COPTS + copts, **attrs)
+def cqrt_library(name, copts = [], deps = [], testonly = False, **attrs):
+    copts = (_TEST_COPTS if testonly else []) + copts
+    _compile(cc_library, "for_code", copts, deps, name = name, linkstatic = True, testonly = testonly, **attrs)
+
+def cqrt_binary(name, copts = [], deps = [], **attrs):
+    _compile(cc_binary, "for_code", copts, deps, name = name, **attrs)
 
 def cqrt_test(name, copts = [], deps = [], **attrs):
-    cc_test(
-        name = name,
-        copts = _COPTS + _TEST_COPTS + copts,
-        deps = deps + ["//tools/bazel:gtest"],
-        **attrs
-    )
+    _compile(cc_test, "for_tests", _TEST_COPTS + copts, deps + ["//tools/bazel:gtest"], name = name, **attrs)
