@@ -44,11 +44,19 @@ list_toolchain() {
 # Prints a word that is replaced for good whenever a line of list_toolchain changes or goes.
 # A new line keeps it, or each package that a script installs would have everything rebuilt.
 toolchain_salt() (
-  export LC_ALL=C
   mkdir -p "$cache_root/toolchain" && cd "$cache_root/toolchain" && exec 9>lock && flock 9 || exit
-  list_toolchain >files.new || die "cannot tell which headers and libraries ${CC:-gcc} uses"
-  if [[ ! -s salt || ! -s files ]] || [[ $(comm -23 files files.new) ]]; then
+  LC_ALL=C list_toolchain >files.new || die "cannot tell which headers and libraries ${CC:-gcc} uses"
+  if [[ ! -s salt || ! -s files ]] || [[ $(LC_ALL=C comm -23 files files.new) ]]; then
     head -c 32 /dev/urandom | digest >salt || exit
   fi
   mv files.new files && cat salt
 )
+
+# Sets up ccache, for what is compiled outside Bazel. Give it relative paths, so that checkouts share.
+use_ccache() {
+  install_package_lists ccache
+  CCACHE_NAMESPACE=$(toolchain_salt) || exit
+  # The direct mode would miss a new header that hides another, and some warnings read comments.
+  export CCACHE_NAMESPACE CCACHE_DIR=$cache_root/ccache CCACHE_MAXSIZE=500M CCACHE_NODIRECT=1 \
+    CCACHE_COMMENTS=1
+}
