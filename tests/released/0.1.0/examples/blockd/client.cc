@@ -1,0 +1,184 @@
+#include "examples/blockd/client.h"
+
+#include <sys/epoll.h>
+
+#include <algorithm>
+#include <stdexcept>
+#include <utility>
+
+#include "examples/checked.h"
+
+namespace blockd {
+namespace {
+
+using example::checked;
+
+constexpr int resolve_timeout_ms = 5000;
+
+std::string explain(const CmEvent& event) {
+  if (event.type == RDMA_CM_EVENT_DISCONNECTED) return "the daemon closed the connection";
+  if (event.type != RDMA_CM_EVENT_REJECTED) {
+    return std::string(rdma_event_str(event.type)) + "; check that an RDMA device can reach it";
+  }
+  const auto answer = event.message<Welcome>();
+  if (answer.magic != protocol_magic) return "refused; check that blockd is listening there";
+  if (answer.verdict == Welcome::Verdict::bad_hello) return "refused: it speaks another version";
+  if (answer.verdict == Welcome::Verdict::full) return "refused: it has too many clients";
+  return "refused: it is out of resources; see its log";
+}
+
+}  // namespace
+
+Client::Client(const std::string& address, std::chrono::seconds timeout, const Hello& hello)
+    : address_(address), timeout_(timeout), peer_(parse_address(address)) {
+  watch_ = runtime_.cores().front().watch(channel_->fd, EPOLLIN, [this](std::uint32_t) {
+    const std::optional<CmEvent> event = next_event(channel_);
+    if (!event || event->type == RDMA_CM_EVENT_ADDR_CHANGE) return;
+    event_ = event;
+    if (event->status != 0 || event->type == RDMA_CM_EVENT_DISCONNECTED ||
+        event->type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
+      fail(explain(*event));
+    }
+  });
+  resolve();
+  create_endpoint();
+  connect(hello);
+}
+
+void Client::resolve() {
+  checked(rdma_resolve_addr(id_.get(), nullptr, reinterpret_cast<sockaddr*>(&peer_),
+                            resolve_timeout_ms),
+          "no RDMA device reaches " + address_);
+  await_event(RDMA_CM_EVENT_ADDR_RESOLVED);
+  checked(rdma_resolve_route(id_.get(), resolve_timeout_ms), "no route to " + address_);
+  await_event(RDMA_CM_EVENT_ROUTE_RESOLVED);
+}
+
+void Client::create_endpoint() {
+  memory_.emplace(id_->verbs,
+                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
+  const cqrt::Device device = runtime_.attach(id_->verbs, {.read_events = true});
+  queue_ = cqrt::OperationQueue(runtime_, device,
+                                {
+                                    .name = address_,
+                                    .depth = 2 * max_depth,
+                                    .on_error = [this](const auto& error) { fail(error.what()); },
+                                });
+  endpoint_ =
+      cqrt::Endpoint(queue_, create_qp(id_.get(), memory_->pd(), queue_.queue().cq(), max_depth),
+                     [this](ibv_qp*) { rdma_destroy_qp(id_.get()); });
+  for (unsigned index = 0; index < max_depth; ++index) {
+    slots_.at(index).client = inboxes_.at(index).client = this;
+    inboxes_.at(index).reply = &(*memory_)->replies.at(index);
+    inboxes_.at(index).post();
+  }
+}
+
+void Client::connect(const Hello& hello) {
+  rdma_conn_param parameters{};
+  parameters.private_data = &hello;
+  parameters.private_data_len = sizeof(hello);
+  parameters.responder_resources = RDMA_MAX_RESP_RES;
+  parameters.retry_count = parameters.rnr_retry_count = 7;
+  checked(rdma_connect(id_.get(), &parameters), "cannot connect to " + address_);
+  const auto welcome = await_event(RDMA_CM_EVENT_ESTABLISHED).message<Welcome>();
+  if (welcome.magic != protocol_magic) throw std::runtime_error(address_ + " is not a blockd");
+  disk_size_ = welcome.disk_size;
+}
+
+Request Client::request(unsigned slot, Command command, std::uint64_t offset,
+                        std::uint32_t length) const {
+  return {slot,           command, length, offset, memory_->buffer((*memory_)->data.at(slot)).addr,
+          memory_->rkey()};
+}
+
+void Client::submit(const Request& request, std::uint32_t size) {
+  Slot& slot = slots_.at(request.tag);
+  ibv_sge buffer = memory_->buffer((*memory_)->requests.at(request.tag) = request, size);
+  ibv_send_wr send{};
+  send.opcode = IBV_WR_SEND;
+  send.sg_list = &buffer;
+  send.num_sge = 1;
+  if (const std::error_code error = endpoint_.post(slot, send)) {
+    fail("cannot send: " + error.message());
+    throw std::runtime_error(failure_);
+  }
+  slot.sending = true;
+}
+
+Status Client::finish(unsigned slot) {
+  await([&] { return slots_.at(slot).done(); });
+  return *std::exchange(slots_.at(slot).status, std::nullopt);
+}
+
+unsigned Client::await_any() {
+  await([this] { return std::ranges::any_of(slots_, &Slot::done); });
+  do {  // In turn, so that no slot waits behind one that is always ready.
+    last_found_ = (last_found_ + 1) % max_depth;
+  } while (!slots_.at(last_found_).done());
+  return last_found_;
+}
+
+CmEvent Client::await_event(rdma_cm_event_type expected) {
+  await([&] { return event_ && event_->type == expected; });
+  return *event_;
+}
+
+void Client::await(const std::function<bool()>& condition) {
+  using Clock = std::chrono::steady_clock;
+  const Clock::time_point deadline = Clock::now() + timeout_;
+  while (!condition()) {
+    const auto left = deadline - Clock::now();
+    if (left.count() <= 0) fail("no answer in " + std::to_string(timeout_.count()) + " s");
+    if (!failure_.empty()) throw std::runtime_error(failure_);
+    runtime_.cores().front().poll(2 * max_depth, left);
+  }
+}
+
+bool Client::succeeded(const ibv_wc& completion) {
+  // A flush only follows from something else, such as a rejection, which tells the cause.
+  if (completion.status != IBV_WC_SUCCESS &&
+      (completion.status != IBV_WC_WR_FLUSH_ERR || disk_size_ != 0)) {
+    fail(std::string("the connection failed: ") + ibv_wc_status_str(completion.status));
+  }
+  return completion.status == IBV_WC_SUCCESS;
+}
+
+void Client::fail(const std::string& reason) {
+  if (failure_.empty()) failure_ = address_ + ": " + reason;
+}
+
+void Client::Slot::on_complete(const ibv_wc& completion) {
+  sending = false;
+  client->succeeded(completion);
+}
+
+void Client::Inbox::post() {
+  ibv_sge buffer = client->memory_->buffer(*reply);
+  const ibv_recv_wr receive{.wr_id = 0, .next = nullptr, .sg_list = &buffer, .num_sge = 1};
+  if (const std::error_code error = client->endpoint_.post(*this, receive)) {
+    client->fail("cannot receive: " + error.message());
+  }
+}
+
+void Client::Inbox::on_complete(const ibv_wc& completion) {
+  if (!client->succeeded(completion)) return;
+  const Reply answer = *reply;
+  if (completion.byte_len != sizeof(answer) || answer.tag >= max_depth) {
+    return client->fail("the daemon sent a malformed reply");
+  }
+  client->slots_.at(answer.tag).status = answer.status;
+  post();
+}
+
+void require_ok(Status status) {
+  if (status == Status::ok) return;
+  if (status == Status::out_of_range) throw std::runtime_error("a request lay beyond the disk");
+  if (status == Status::no_space) throw std::runtime_error("the daemon's file system is full");
+  if (status == Status::io_error) {
+    throw std::runtime_error("the daemon's file gave an I/O error; see its kernel log");
+  }
+  throw std::runtime_error("the daemon did not understand a request");
+}
+
+}  // namespace blockd

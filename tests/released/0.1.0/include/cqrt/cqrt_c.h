@@ -1,0 +1,526 @@
+#pragma once
+
+// cqrt for C11 and C++14, with a stable ABI. The software device is in <cqrt/testing_c.h>.
+//
+// Errors. A call that can fail returns a negative errno value, and cqrt_last_error() has the text.
+// It then has stored NULL in any handle that it was to make, and calls none of your callbacks
+// afterwards. A NULL handle gives -EINVAL, or zero from a call that cannot fail. cqrt's own values:
+//
+//   EINVAL     a bad config, option or argument   EOVERFLOW     the CQ overran
+//   E2BIG      an option that this cqrt lacks     ECONNABORTED  a QP of this queue failed
+//   ENODEV     no such device, or it has died     EINTR         a C++ callback threw
+//   ECANCELED  the queue or runtime has closed    EBUSY         QPs still use the CQ
+//   ETIMEDOUT  a time limit passed                EDEADLK       the call would wait for itself
+//   ECHILD     called in a child of fork()
+//
+// Structs. Set `struct_size` to the struct's sizeof, and zero all that you do not set: zero always
+// means the default. Structs without that field never change.
+//
+// Threads and lifetimes. Unless a call says otherwise, any thread may make it, callbacks included;
+// its handles must stay valid until it returns; and it copies the structs, strings and arrays that
+// it is given. Do not cancel a thread that is in a call, or longjmp out of a callback.
+
+// NOLINTBEGIN(modernize-*,readability-identifier-naming): this is C.
+
+#include <infiniband/verbs.h>
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define CQRT_VERSION_MAJOR 0
+#define CQRT_VERSION_MINOR 1
+#define CQRT_VERSION_PATCH 0
+
+typedef struct cqrt_config cqrt_config;
+typedef struct cqrt_runtime cqrt_runtime;
+typedef struct cqrt_core cqrt_core;
+typedef struct cqrt_subscription cqrt_subscription;
+typedef struct cqrt_device cqrt_device;
+typedef struct cqrt_queue cqrt_queue;
+typedef struct cqrt_stats cqrt_stats;
+
+/// A setting for which zero is a value of its own. Write `.core = CQRT_SET(0)`.
+typedef struct cqrt_optional {
+  uint64_t is_set;
+  uint64_t value;
+} cqrt_optional;
+
+#define CQRT_SET(value) \
+  { 1, (uint64_t)(value) }
+
+typedef void (*cqrt_callback)(void* user);
+
+/// Of the library that is loaded, such as "0.1.0". Thread: any. Lifetime: static.
+const char* cqrt_version(void);
+
+/// The text of this thread's latest failure: the object, the cause and the cure. Never NULL.
+/// Thread: each has its own. Lifetime: until this thread's next failed call.
+const char* cqrt_last_error(void);
+
+// Config: where the threads go and how they wait. The fields are those of the YAML file.
+//
+// Thread: any number of readers, or one writer. Lifetime: a runtime takes a copy.
+
+enum cqrt_wait_mode { CQRT_WAIT_ADAPTIVE = 0, CQRT_WAIT_EVENT = 1, CQRT_WAIT_BUSY = 2 };
+
+enum cqrt_pool_mode { CQRT_POOL_PER_CORE = 0, CQRT_POOL_SHARED = 1 };
+
+enum cqrt_log_level {
+  CQRT_LOG_TRACE = 0,
+  CQRT_LOG_DEBUG = 1,
+  CQRT_LOG_INFO = 2,
+  CQRT_LOG_WARNING = 3,
+  CQRT_LOG_ERROR = 4,
+  CQRT_LOG_OFF = 5
+};
+
+/// The top-level keys.
+typedef struct cqrt_settings {
+  size_t struct_size;
+  const char* device;
+  cqrt_optional wait;  ///< An enum cqrt_wait_mode.
+  cqrt_optional max_spin_ns;
+  cqrt_optional budget;
+  cqrt_optional ack_batch;
+  cqrt_optional log_level;  ///< An enum cqrt_log_level.
+  cqrt_optional all_cores;  ///< 1 for `cores: all`, or 0.
+  cqrt_optional moderation_count;
+  cqrt_optional moderation_period_us;
+  cqrt_optional stall_limit_ns;
+  const char* stats_socket;
+} cqrt_settings;
+
+/// One entry under `cores`.
+typedef struct cqrt_core_entry {
+  size_t struct_size;
+  const char* group;
+  const unsigned* cpus;
+  size_t cpu_count;
+  cqrt_optional numa;
+  const char* near;
+  cqrt_optional count;
+  cqrt_optional workers;
+  const unsigned* worker_cpus;
+  size_t worker_cpu_count;
+  cqrt_optional pool;  ///< An enum cqrt_pool_mode.
+  cqrt_optional wait;  ///< An enum cqrt_wait_mode.
+  cqrt_optional max_spin_ns;
+  cqrt_optional budget;
+  cqrt_optional ack_batch;
+  cqrt_optional vector;
+  cqrt_optional moderation_count;
+  cqrt_optional moderation_period_us;
+} cqrt_core_entry;
+
+/// The default config: one core near the device, with one worker if a second CPU is allowed.
+int cqrt_config_create(cqrt_config** config);
+/// Reads a YAML file, or only its top-level key `section` if that is not NULL. The error's text
+/// lists every fault with its line and column.
+int cqrt_config_load(const char* path, const char* section, cqrt_config** config);
+/// The same for YAML text.
+int cqrt_config_parse(const char* yaml, const char* section, cqrt_config** config);
+void cqrt_config_destroy(cqrt_config* config);
+
+/// Changes the fields that are set or not NULL, or on failure none. cqrt_runtime_create checks
+/// that the values make sense together.
+int cqrt_config_set(cqrt_config* config, const cqrt_settings* settings);
+int cqrt_config_add_entry(cqrt_config* config, const cqrt_core_entry* entry);
+void cqrt_config_clear_entries(cqrt_config* config);
+
+// Lifetime: the strings and arrays that these give last until the config is changed or destroyed.
+int cqrt_config_get(const cqrt_config* config, cqrt_settings* settings);
+size_t cqrt_config_entry_count(const cqrt_config* config);
+int cqrt_config_get_entry(const cqrt_config* config, size_t index, cqrt_core_entry* entry);
+
+// Runtime: owns the threads, completion channels and CQs.
+
+/// Lifetime: `user` is in use until cqrt_runtime_destroy returns, or cqrt_runtime_create fails.
+typedef struct cqrt_runtime_options {
+  size_t struct_size;
+  void* user;
+  /// Cores with no thread, in the group "host", which you drive with cqrt_core_poll. They follow
+  /// the config's cores, and replace the default core of a config that lists none.
+  size_t host_cores;
+  /// Runs once on each core's pinned thread. An errno value, of either sign, makes
+  /// cqrt_runtime_create fail with it. On a host's core it runs in the first poll, and a failure is
+  /// only logged.
+  int (*on_start)(void* user, const cqrt_core* core);
+  /// Runs after each turn's handlers, messages and timers, and before any sleep: the place to ring
+  /// doorbells. Returning true, for "found work", keeps the core awake.
+  bool (*on_turn)(void* user, const cqrt_core* core);
+  /// Runs once on each core that started, after its last other callback.
+  void (*on_exit)(void* user, const cqrt_core* core);
+  /// Gets the log lines in place of standard error, from any thread, one at a time. A line has no
+  /// newline, lasts for the call, and may hold '%'.
+  void (*on_log)(void* user, enum cqrt_log_level level, const char* line);
+} cqrt_runtime_options;
+
+/// Starts and pins the threads. `config` and `options` may be NULL. `*runtime` is stored first, so
+/// that the hooks may use it.
+int cqrt_runtime_create(const cqrt_config* config, const cqrt_runtime_options* options,
+                        cqrt_runtime** runtime);
+
+/// Closes every queue, waits for each `on_closed` and joins the threads. It polls the host's cores
+/// itself meanwhile. Handles of devices, queues and subscriptions stay yours to free.
+///
+/// Thread: none of the runtime's own, where it would wait for itself and so aborts.
+void cqrt_runtime_destroy(cqrt_runtime* runtime);
+
+size_t cqrt_runtime_core_count(const cqrt_runtime* runtime);
+/// NULL if there is no such core. Lifetime: the runtime's, as for the core that a hook gets.
+const cqrt_core* cqrt_runtime_core(const cqrt_runtime* runtime, size_t index);
+
+// Core: one of the runtime's loops. Its callbacks run on its thread, never at the same time as each
+// other or as a CQRT_DISPATCH_CORE handler, and must not block.
+//
+// Thread: any. Lifetime: see cqrt_runtime_core and cqrt_core_copy.
+
+/// Makes a handle that may outlive the runtime; calls on it then fail with -ECANCELED.
+int cqrt_core_copy(const cqrt_core* core, cqrt_core** copy);
+void cqrt_core_release(cqrt_core* copy);
+
+unsigned cqrt_core_index(const cqrt_core* core);
+int cqrt_core_cpu(const cqrt_core* core);   ///< -1 if the host drives it.
+int cqrt_core_numa(const cqrt_core* core);  ///< -1 if the host drives it.
+bool cqrt_core_host_driven(const cqrt_core* core);
+/// Lifetime: the handle's.
+const char* cqrt_core_group(const cqrt_core* core);
+/// Returns how many workers its pool has, and their CPUs if `cpus` is not NULL. Lifetime: the
+/// handle's.
+size_t cqrt_core_workers(const cqrt_core* core, const unsigned** cpus);
+
+/// The index of the core that this thread is working for: on a core's own thread, and in a callback
+/// that a pool runs for one of the core's queues. -ENOENT anywhere else.
+int cqrt_this_core(void);
+
+/// Runs `function` exactly once, in the order posted. Lifetime: that is the last use of `user`.
+int cqrt_core_post(const cqrt_core* core, cqrt_callback function, void* user);
+
+// Timers and watches. `*subscription` is stored before the callback can run. With NULL for it, the
+// work goes on until it is done or the runtime ends.
+//
+// Lifetime: `release`, if not NULL, runs once after the last use of `user`: when the work is done
+// or cancelled, or the runtime ends. It runs on the core, or before the call returns on its caller.
+
+/// Runs `function` once, no sooner than `delay_ns` from now.
+int cqrt_core_after(const cqrt_core* core, int64_t delay_ns, cqrt_callback function, void* user,
+                    cqrt_callback release, cqrt_subscription** subscription);
+/// Runs `function` every `period_ns`. Periods that were missed are skipped.
+int cqrt_core_every(const cqrt_core* core, int64_t period_ns, cqrt_callback function, void* user,
+                    cqrt_callback release, cqrt_subscription** subscription);
+/// Calls `function` while `fd` is ready. Events are epoll's, such as EPOLLIN. An fd can have one
+/// watch on a core, and must stay open until that is cancelled.
+int cqrt_core_watch(const cqrt_core* core, int fd, uint32_t events,
+                    void (*function)(void* user, uint32_t events), void* user,
+                    cqrt_callback release, cqrt_subscription** subscription);
+
+/// Frees the handle. The callback does not start again, and a watched fd may be closed. Waits for
+/// a call that is under way, except on one of cqrt's threads.
+///
+/// Thread: any, the callback included. Lifetime: call this or the next once for each handle, also
+/// after a timer has fired; the runtime may be gone by then.
+void cqrt_subscription_cancel(cqrt_subscription* subscription);
+/// Frees the handle, and leaves the work to go on.
+void cqrt_subscription_detach(cqrt_subscription* subscription);
+
+/// For a core that the host drives: returns an fd that is readable whenever cqrt_core_poll has work
+/// to do. Watch it level-triggered, and never read or close it.
+int cqrt_core_fd(const cqrt_core* core);
+/// For a core that the host drives: runs one turn, and returns how many completions it took,
+/// `budget` at most. With a timeout other than zero it first sleeps until there is work, that much
+/// time has passed or a signal has come; a negative one has no limit. While another call is taking
+/// a turn it does nothing. Gives -ECANCELED once the runtime has ended, and in a child of fork().
+int cqrt_core_poll(const cqrt_core* core, unsigned budget, int64_t timeout_ns);
+
+// Device: an ibv_context that queues can be created on.
+//
+// Thread: any. Lifetime: a handle may outlive the runtime.
+
+/// A copy of an asynchronous event. Fields that do not apply to `type` are zero. The event no
+/// longer keeps its object alive, so use a pointer only if you know that you have not destroyed it.
+typedef struct cqrt_device_event {
+  size_t struct_size;
+  enum ibv_event_type type;
+  unsigned port;
+  struct ibv_qp* qp;
+  uint64_t qp_num;
+  void* qp_context;
+  struct ibv_cq* cq;
+  struct ibv_srq* srq;
+  struct ibv_wq* wq;
+} cqrt_device_event;
+
+enum cqrt_device_flags {
+  /// Hands a borrowed context's async fd to cqrt. Otherwise you read it and call
+  /// cqrt_device_forward. cqrt always reads the events of a device that it opened.
+  CQRT_DEVICE_READ_EVENTS = 1
+};
+
+typedef struct cqrt_device_options {
+  size_t struct_size;
+  void* user;
+  /// Gets every asynchronous event, acked and in order, on the housekeeping thread. Keep it short:
+  /// later events and retirements wait for it. `event` lasts for the call. It may run before
+  /// the device's handle is stored.
+  void (*on_event)(void* user, const cqrt_device_event* event);
+  /// Runs once, on any thread, after the last use of `user`: when the device's handles and queues
+  /// are gone, or the runtime is. Needs `on_event`.
+  cqrt_callback release;
+  uint64_t flags;  ///< Of enum cqrt_device_flags.
+} cqrt_device_options;
+
+/// Opens a new context on the device of that name, or a software device for "soft". With NULL it
+/// takes the config's `device`, else the first RDMA device. `options` may be NULL.
+int cqrt_device_open(cqrt_runtime* runtime, const char* name, const cqrt_device_options* options,
+                     cqrt_device** device);
+/// Borrows a context, which must outlive the handle and its queues. That goes for the runtime too,
+/// if an `on_closed` gave an error. Attaching a context that the runtime already has gives another
+/// handle to the same device, and options that ask for more are refused.
+int cqrt_device_attach(cqrt_runtime* runtime, struct ibv_context* context,
+                       const cqrt_device_options* options, cqrt_device** device);
+/// Frees the handle. When the last is gone and the last queue has closed, cqrt closes a context
+/// that it opened. So keep a handle for as long as your own PDs and QPs use the context.
+/// Freeing the last waits for a call of `on_event` that is under way.
+void cqrt_device_release(cqrt_device* device);
+
+struct ibv_context* cqrt_device_context(const cqrt_device* device);
+/// Lifetime: the handle's.
+const char* cqrt_device_name(const cqrt_device* device);
+/// Passes on an event that you read from a borrowed context, in place of ibv_ack_async_event. Does
+/// not block. After an error the ack is still yours.
+int cqrt_device_forward(const cqrt_device* device, const struct ibv_async_event* event);
+
+// Queue: one CQ, polled by one core.
+//
+// Thread: any, the queue's own callbacks included. Lifetime: a handle is valid until
+// cqrt_queue_destroy, while it has a cqrt_queue_ref, and in the queue's callbacks. It is safe to
+// use after the queue has closed and after the runtime is gone; calls then give -ECANCELED.
+
+/// One or more completions of a queue, in CQ order, where the poll put them.
+/// Lifetime: until the handler returns.
+typedef struct cqrt_batch {
+  size_t struct_size;
+  const struct ibv_wc* entries;
+  size_t count;
+  cqrt_queue* queue;
+} cqrt_batch;
+
+/// A CQ overrun, a failed QP or a dead device. Lifetime: until the callback returns.
+typedef struct cqrt_error {
+  size_t struct_size;
+  int64_t code;  ///< A negative errno value.
+  const char* text;
+  const cqrt_device_event* event;  ///< The event behind it, which tells which QP failed; or NULL.
+} cqrt_error;
+
+/// Where a queue's callbacks run.
+enum cqrt_dispatch {
+  CQRT_DISPATCH_POOL = 0,     ///< On the core's workers, if any; one at a time, in order.
+  CQRT_DISPATCH_CORE = 1,     ///< On the core's thread, so its handlers can share state.
+  CQRT_DISPATCH_PARALLEL = 2  ///< As POOL, but batches may run at once. Other callbacks run alone.
+};
+
+enum cqrt_queue_flags {
+  /// Refuses a placement where the handler would run on a core's thread.
+  CQRT_QUEUE_MAY_BLOCK = 1
+};
+
+/// Lifetime: `on_closed` is the last use of `user`, and may free it.
+typedef struct cqrt_queue_options {
+  size_t struct_size;
+  void* user;
+  /// Without one, the queue is a wait object: see cqrt_queue_wait.
+  void (*on_completions)(void* user, const cqrt_batch* batch);
+  /// Errors are logged if there is none.
+  void (*on_error)(void* user, cqrt_queue* queue, const cqrt_error* error);
+  /// Runs once, last. An error (-EBUSY: QPs still use it; -ETIMEDOUT: you have not acked one of its
+  /// async events) means that the CQ is not destroyed yet; cqrt destroys it once it can.
+  void (*on_closed)(void* user, cqrt_queue* queue, int error);
+  const char* name;  ///< For logs and errors.
+  /// Must cover every request that can be outstanding on the CQ, unsignalled sends included: an
+  /// overrun loses completions for good. 256 if zero.
+  unsigned depth;
+  unsigned budget;    ///< Completions per turn; the core's if zero.
+  uint32_t dispatch;  ///< An enum cqrt_dispatch.
+  uint32_t flags;     ///< Of enum cqrt_queue_flags.
+  // At most one of these three. The default is the core with the fewest queues, near the device.
+  const char* group;
+  cqrt_optional core;
+  const cqrt_queue* with;  ///< The same core as this queue, and their callbacks never overlap.
+} cqrt_queue_options;
+
+/// Creates the CQ on the calling thread, and never waits for a core. `options` may be NULL.
+/// `*queue` is stored before any callback runs.
+int cqrt_queue_create(cqrt_runtime* runtime, const cqrt_device* device,
+                      const cqrt_queue_options* options, cqrt_queue** queue);
+
+/// Closes the queue, starts no further completion handler, and gives up the creator's reference.
+/// Call it once for each queue; `on_closed` is a good place. It waits for `on_closed`, except
+/// inside any of cqrt's callbacks. For a queue on a core that the host drives it waits only for a
+/// turn that is under way, and a later poll runs `on_closed`.
+void cqrt_queue_destroy(cqrt_queue* queue);
+
+/// Keeps the handle valid, though not the queue open, until cqrt_queue_unref. Returns `queue`.
+cqrt_queue* cqrt_queue_ref(cqrt_queue* queue);
+void cqrt_queue_unref(cqrt_queue* queue);
+
+/// For your QPs' `send_cq` and `recv_cq`. Never poll, arm, resize or destroy it yourself. NULL once
+/// a closing queue has run its last handler.
+struct ibv_cq* cqrt_queue_cq(const cqrt_queue* queue);
+/// Lifetime: the handle's.
+const char* cqrt_queue_name(const cqrt_queue* queue);
+/// An index for cqrt_runtime_core.
+unsigned cqrt_queue_core(const cqrt_queue* queue);
+
+/// Starts to close and returns at once. Pending retirements and fences finish, what is then in the
+/// CQ is delivered, the CQ is destroyed, and `on_closed` runs last.
+void cqrt_queue_close(const cqrt_queue* queue);
+
+// The next three run their callback exactly once, where the handler runs and never at the same time
+// as it. Lifetime: that is the last use of `user`.
+
+/// Moves `qp` to the error state and calls `done` when its last completion has been handled, on
+/// this queue and on the QP's other one. With no error, the QP and its buffers are safe to release.
+/// With one (-ETIMEDOUT if the device did not confirm the drain within `limit_ns`, 5 s if zero),
+/// destroy the QP and then fence each of its queues; for one that refuses, wait for `on_closed`.
+/// Stop posting to the QP first, and keep it until `done` runs.
+int cqrt_queue_retire(const cqrt_queue* queue, struct ibv_qp* qp, int64_t limit_ns,
+                      void (*done)(void* user, int error), void* user);
+/// Calls `done` when all that is now in the CQ has been handled, which it cannot tell while the
+/// queue is stalled: do not leave it to `done` to drop the leases. Refused after a close, except
+/// while a retirement is pending or in its callback.
+int cqrt_queue_fence(const cqrt_queue* queue, cqrt_callback done, void* user);
+/// Refused when a fence would be.
+int cqrt_queue_post(const cqrt_queue* queue, cqrt_callback function, void* user);
+
+/// Resizes the CQ on the calling thread. After a refusal the queue works as before.
+int cqrt_queue_resize(const cqrt_queue* queue, unsigned depth);
+
+/// For a queue with no `on_completions`: blocks until there are completions, copies out as many as
+/// fit and returns how many, never zero. What arrived before a close or a fault comes first, and
+/// then the error. A negative timeout has no limit. A close ends the wait, and so does
+/// cqrt_queue_destroy if the waiter holds a cqrt_queue_ref.
+///
+/// Thread: on a core's or the housekeeping thread, any timeout but zero gives -EDEADLK.
+int cqrt_queue_wait(const cqrt_queue* queue, struct ibv_wc* entries, size_t capacity,
+                    int64_t timeout_ns);
+
+/// Owns the entries of a batch after its handler has returned. A queue whose leases hold `depth`
+/// entries or more is not polled until some are dropped.
+///
+/// Thread: pass it by value to any thread, and drop exactly one copy. Lifetime: may outlive its
+/// queue and the runtime.
+typedef struct cqrt_lease {
+  const struct ibv_wc* entries;
+  size_t count;
+  void* internal[6];
+} cqrt_lease;
+
+/// Keeps the entries where they are, with no copy and no allocation.
+/// Thread and lifetime: in the handler, with the very pointer that it got.
+cqrt_lease cqrt_batch_keep(const cqrt_batch* batch);
+/// Gives the entries back and zeroes the lease. Does nothing to a zeroed one.
+void cqrt_lease_drop(cqrt_lease* lease);
+
+/// A callback for one request. Make it a member of your request's struct, and post with
+/// `wr_id = cqrt_operation_id(&request->operation)`.
+///
+/// Thread: `on_complete` runs where the queue's handler does. Lifetime: it must stay in place until
+/// then, and the callback may free it or post it again. Retire the QP before you close the queue,
+/// so that every request completes. Those that an overrun, a dead device or a retirement that
+/// failed has lost never do: keep your own list to release them.
+typedef struct cqrt_operation {
+  void (*on_complete)(struct cqrt_operation* operation, const struct ibv_wc* entry);
+} cqrt_operation;
+
+// NOLINTNEXTLINE(clang-diagnostic-unused-function): only where the header is checked alone.
+static inline uint64_t cqrt_operation_id(cqrt_operation* operation) { return (uintptr_t)operation; }
+
+/// An `on_completions` for a queue where every wr_id is a cqrt_operation_id or zero. It skips zero,
+/// which suits unsignalled sends: they complete only if they fail. It ignores `user`. If a callback
+/// throws, so does this, after the batch; only a C++ caller may wrap it then.
+void cqrt_complete_operations(void* user, const cqrt_batch* batch);
+
+// Statistics: totals since the queue or runtime was made. Each is exact, but they are not read at
+// one instant. Reading them stops no core, and allocates.
+//
+// Thread: any. Lifetime: strings and arrays last as long as the handle that they came from, and a
+// snapshot may outlive the runtime.
+
+#define CQRT_STATUS_SLOTS 32
+
+typedef struct cqrt_queue_stats {
+  size_t struct_size;
+  uint64_t id;  ///< Unique in its runtime, which names need not be.
+  const char* name;
+  uint64_t completions;  ///< Polled from the CQ for the host.
+  /// Those of them that failed, by enum ibv_wc_status. The last slot also takes any above it.
+  uint64_t errors[CQRT_STATUS_SLOTS];
+  uint64_t events;              ///< Read from the completion channel.
+  uint64_t ack_calls;           ///< Calls of ibv_ack_cq_events.
+  uint64_t budget_exhaustions;  ///< Turns that used the whole budget.
+  uint64_t stalls;              ///< Times that polling paused for a slow consumer or held leases.
+  unsigned stalled;             ///< 1 if it is paused now.
+  unsigned core;
+  unsigned ring_fill;        ///< Batches that are polled and not yet handled.
+  unsigned ring_size;        ///< How many there may be; zero if the core calls the handler.
+  int64_t handoff_delay_ns;  ///< From poll to handler: a moving average.
+  int64_t handler_time_ns;   ///< Of one batch: a moving average.
+} cqrt_queue_stats;
+
+/// Taken from a sample of each queue's batches. Bucket i counts the values up to 2^i that fit no
+/// earlier one. The last has no upper bound.
+typedef struct cqrt_histogram {
+  const uint64_t* buckets;
+  size_t bucket_count;
+  uint64_t sum;
+} cqrt_histogram;
+
+typedef struct cqrt_core_stats {
+  size_t struct_size;
+  unsigned index;
+  int cpu;  ///< -1 if the host drives the core.
+  const char* group;
+  int64_t working_ns;
+  int64_t spinning_ns;
+  int64_t asleep_ns;
+  uint64_t completions;  ///< Of all its queues, closed ones included.
+  uint64_t wakeups;
+  uint64_t empty_wakeups;  ///< Those that found nothing to do.
+  unsigned queues;
+  unsigned hot_queues;
+  int64_t spin_window_ns;  ///< INT64_MAX for a core that never sleeps.
+  cqrt_histogram batch_size;
+  cqrt_histogram handoff_delay_ns;  ///< Pooled queues only.
+  cqrt_histogram handler_time_ns;
+  size_t stuck_count;  ///< For cqrt_stats_get_stuck.
+} cqrt_core_stats;
+
+/// A callback that has held its thread for longer than the config's `stall_limit`, and still does.
+typedef struct cqrt_stuck_callback {
+  size_t struct_size;
+  const char* queue;  ///< Empty for a post, timer, watch or hook.
+  int64_t time_ns;    ///< So far, at least.
+} cqrt_stuck_callback;
+
+int cqrt_queue_get_stats(const cqrt_queue* queue, cqrt_queue_stats* out);
+
+/// Takes a snapshot of every core, and of the queues that have not finished closing, oldest first.
+int cqrt_stats_create(const cqrt_runtime* runtime, cqrt_stats** stats);
+void cqrt_stats_destroy(cqrt_stats* stats);
+size_t cqrt_stats_core_count(const cqrt_stats* stats);
+size_t cqrt_stats_queue_count(const cqrt_stats* stats);
+int cqrt_stats_get_core(const cqrt_stats* stats, size_t index, cqrt_core_stats* out);
+int cqrt_stats_get_queue(const cqrt_stats* stats, size_t index, cqrt_queue_stats* out);
+int cqrt_stats_get_stuck(const cqrt_stats* stats, size_t core, size_t index,
+                         cqrt_stuck_callback* out);
+
+#ifdef __cplusplus
+}
+#endif
+
+// NOLINTEND(modernize-*,readability-identifier-naming)
