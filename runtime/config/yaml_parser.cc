@@ -6,17 +6,14 @@
 
 namespace cqrt::detail {
 
-YamlParser::YamlParser(std::string_view text, std::string_view lead)
-    : yaml_parser_t{}, lead_(lead), text_(text) {
+YamlParser::YamlParser(std::string_view text) : yaml_parser_t{}, unread_(text) {
   if (yaml_parser_initialize(this) == 0) throw std::bad_alloc();
   yaml_parser_set_input(this, read, this);
 }
 
 int YamlParser::read(void* self, unsigned char* buffer, std::size_t room, std::size_t* count) {
-  auto& parser = *static_cast<YamlParser*>(self);
-  std::string_view& rest = parser.lead_.empty() ? parser.text_ : parser.lead_;
-  // Small blocks keep it cheap to start a parser and soon give it up.
-  const std::string_view block = rest.substr(0, std::min<std::size_t>(room / 4, 64));
+  std::string_view& rest = static_cast<YamlParser*>(self)->unread_;
+  const std::string_view block = rest.substr(0, room / 4);
   rest.remove_prefix(block.size());
   unsigned char* end = buffer;
   for (const unsigned char byte : block) {

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/config/faults.h"
+
 namespace cqrt::detail {
 
 /// A libyaml parser that lets any byte through. On its own, libyaml refuses Latin-1 and control
@@ -12,8 +14,8 @@ namespace cqrt::detail {
 /// character for each byte that is not plain ASCII, and its marks count bytes.
 class YamlParser : public yaml_parser_t {
  public:
-  /// Reads `lead` and then `text`, which must both outlive the parser.
-  explicit YamlParser(std::string_view text, std::string_view lead = {});
+  /// `text` must outlive the parser.
+  explicit YamlParser(std::string_view text);
   YamlParser(const YamlParser&) = delete;
   YamlParser& operator=(const YamlParser&) = delete;
   ~YamlParser() { yaml_parser_delete(this); }
@@ -27,8 +29,11 @@ class YamlParser : public yaml_parser_t {
  private:
   static int read(void* self, unsigned char* buffer, std::size_t room, std::size_t* count);
 
-  std::string_view lead_;
-  std::string_view text_;
+  std::string_view unread_;
 };
+
+inline Position position_of(const yaml_mark_t& mark) {
+  return {static_cast<unsigned>(mark.line + 1), static_cast<unsigned>(mark.column + 1)};
+}
 
 }  // namespace cqrt::detail

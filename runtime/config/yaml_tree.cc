@@ -24,10 +24,6 @@ struct Refusal : std::runtime_error {
   Position position;
 };
 
-Position position_of(const yaml_mark_t& mark) {
-  return {static_cast<unsigned>(mark.line + 1), static_cast<unsigned>(mark.column + 1)};
-}
-
 Refusal syntax_fault(std::string_view text, const YamlParser& parser) {
   if (parser.error == YAML_MEMORY_ERROR) throw std::bad_alloc();
   if (parser.says("unexpected end of stream")) {
@@ -52,7 +48,7 @@ Refusal syntax_fault(std::string_view text, const YamlParser& parser) {
 /// Builds the tree from libyaml's events, and counts it against the limits as it grows.
 class TreeBuilder {
  public:
-  explicit TreeBuilder(std::string_view text) : text_(text), parser_(text) {}
+  TreeBuilder(std::string_view text, YamlParser& parser) : text_(text), parser_(parser) {}
   ~TreeBuilder() { yaml_event_delete(&event_); }
 
   NodePointer read_stream() {
@@ -150,7 +146,7 @@ class TreeBuilder {
   }
 
   std::string_view text_;
-  YamlParser parser_;
+  YamlParser& parser_;
   yaml_event_t event_{};
   std::map<std::string, NodePointer> anchors_;
   std::size_t values_ = 0;
@@ -170,13 +166,19 @@ NodePointer parse_yaml(std::string_view bytes, Faults& faults) {
                "this is not text (it has a NUL byte): save the file as UTF-8");
     return nullptr;
   }
-  make_strict(text, faults);
-  try {
-    return TreeBuilder(text).read_stream();
-  } catch (const Refusal& refusal) {
-    // After a tab the indentation is a guess, so the error may not be the user's.
-    if (faults.empty()) faults.add(refusal.position, refusal.what());
-    return nullptr;
+  // Each form that is mended costs another parse, so the work has a limit.
+  for (std::size_t work = 0; true;) {
+    YamlParser parser(text);
+    try {
+      return TreeBuilder(text, parser).read_stream();
+    } catch (const Refusal& refusal) {
+      work += text.size();
+      const bool may_mend = parser.error != YAML_NO_ERROR && work < 32 * schema::max_file_bytes;
+      if (may_mend && mend_released_form(text, parser, faults)) continue;
+      // After a tab the indentation is a guess, so the error may not be the user's.
+      if (faults.empty()) faults.add(refusal.position, refusal.what());
+      return nullptr;
+    }
   }
 }
 
