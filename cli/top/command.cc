@@ -5,11 +5,11 @@
 #include <memory>
 #include <thread>
 
+#include "cli/top/client.h"
 #include "cli/top/json.h"
 #include "cli/top/live.h"
 #include "cli/top/output.h"
 #include "runtime/base/text.h"
-#include "runtime/monitor/client.h"
 
 namespace cqrt::cli {
 namespace {
@@ -49,16 +49,16 @@ top::Duration interval_of(double seconds) {
 }
 
 top::Report measure(const std::string& path, top::Duration interval) {
-  top::Snapshot first = detail::fetch_snapshot(path, answer_limit);
+  top::Snapshot first = top::fetch_snapshot(path, answer_limit);
   try {
     const top::Time give_up = top::Clock::now() + interval + answer_limit;
     do {
       std::this_thread::sleep_for(interval);
-      top::Snapshot second = detail::fetch_snapshot(path, answer_limit);
+      top::Snapshot second = top::fetch_snapshot(path, answer_limit);
       if (!top::same_moment(first, second)) return top::compare(&first, std::move(second));
     } while (top::Clock::now() < give_up);
   } catch (const Error& error) {
-    if (!detail::daemon_is_away(error)) throw;
+    if (!top::daemon_is_away(error)) throw;
     std::cerr << "cqrt: warning: the daemon went away after its first answer, so rates are "
                  "averages since its start\n";
   }

@@ -5,10 +5,10 @@
 #include <optional>
 #include <utility>
 
+#include "cli/top/client.h"
 #include "cli/top/figures.h"
 #include "cli/top/output.h"
 #include "cli/top/terminal.h"
-#include "runtime/monitor/client.h"
 
 namespace cqrt::top {
 namespace {
@@ -39,8 +39,8 @@ class LiveView {
   /// Returns whether the report now covers an interval.
   bool refresh() {
     try {
-      Snapshot snapshot = detail::fetch_snapshot(
-          path_, answer_limit, [this](int fd, Time deadline) { wait(fd, deadline); });
+      Snapshot snapshot = fetch_snapshot(path_, answer_limit,
+                                         [this](int fd, Time deadline) { wait(fd, deadline); });
       const Snapshot* const before = report_ ? report_->snapshot.get() : nullptr;
       if (before == nullptr || !same_moment(*before, snapshot)) {
         report_ = compare(before, std::move(snapshot));
@@ -49,7 +49,7 @@ class LiveView {
       view_.trouble.clear();
       return report_->interval != report_->snapshot->uptime;
     } catch (const Error& error) {
-      if (!detail::daemon_is_away(error)) throw;
+      if (!daemon_is_away(error)) throw;
       view_.trouble = describe(error);
       return false;
     }

@@ -7,15 +7,9 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/base/clock.h"
-#include "runtime/monitor/wire.h"
+#include "cli/top/client.h"
 
 namespace cqrt::top {
-
-using detail::Clock;
-using detail::Duration;
-using detail::Snapshot;
-using detail::Time;
 
 struct CoreRow {
   const CoreStats* stats = nullptr;

@@ -13,7 +13,7 @@
 #include <thread>
 
 #include "affinity/kernel_files.h"
-#include "runtime/monitor/client.h"
+#include "cli/top/client.h"
 #include "runtime/monitor/unix_socket.h"
 #include "tests/monitor/scene.h"
 
@@ -70,7 +70,7 @@ std::string server_thread() {
 
 class SocketTest : public ::testing::Test, protected Scene {
  protected:
-  Snapshot fetch() const { return detail::fetch_snapshot(path, 60s); }
+  Snapshot fetch() const { return top::fetch_snapshot(path, 60s); }
   /// Waits for a snapshot that `expected` holds for.
   bool shows(const std::function<bool(const Stats&)>& expected) const {
     return eventually([&] { return expected(fetch().stats); });
@@ -185,7 +185,7 @@ TEST_F(SocketTest, ADaemonThatEndsIsNoticed) {
   Rig rig(options);
   fetch();
   rig.runtime.reset();
-  EXPECT_TRUE(detail::daemon_is_away(error_from([this] { fetch(); })));
+  EXPECT_TRUE(top::daemon_is_away(error_from([this] { fetch(); })));
 }
 
 TEST_F(SocketTest, AnswersWhileTheDaemonIsStarting) {
@@ -473,8 +473,7 @@ TEST_F(SocketTest, CarriesAHundredThousandQueues) {
 
 TEST_F(SocketTest, AReaderGivesUpOnADaemonThatNeverAnswers) {
   const detail::Listener deaf(path);
-  EXPECT_EQ(error_from([this] { detail::fetch_snapshot(path, 30ms); }).code(),
-            std::errc::timed_out);
+  EXPECT_EQ(error_from([this] { top::fetch_snapshot(path, 30ms); }).code(), std::errc::timed_out);
 }
 
 }  // namespace

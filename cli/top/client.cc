@@ -1,4 +1,4 @@
-#include "runtime/monitor/client.h"
+#include "cli/top/client.h"
 
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -10,7 +10,7 @@
 
 #include "runtime/monitor/unix_socket.h"
 
-namespace cqrt::detail {
+namespace cqrt::top {
 namespace {
 
 constexpr Duration retry_after = std::chrono::milliseconds(20);
@@ -18,34 +18,37 @@ constexpr Duration retry_after = std::chrono::milliseconds(20);
 Error refusal(const std::string& path, int error) {
   struct stat file {};
   if (stat(path.c_str(), &file) == 0 && !S_ISSOCK(file.st_mode)) {
-    return make_error(ENOTSOCK, "that is not a socket; give the path in the daemon's stats_socket");
+    return detail::make_error(ENOTSOCK,
+                              "that is not a socket; give the path in the daemon's stats_socket");
   }
   switch (error) {
     case ENOENT:
-      return make_error(error,
-                        "there is no such socket; start the daemon with this path as the "
-                        "stats_socket of its config");
+      return detail::make_error(error,
+                                "there is no such socket; start the daemon with this path as the "
+                                "stats_socket of its config");
     case ECONNREFUSED:
-      return make_error(error, "nothing listens there, so its daemon has ended; start it again");
+      return detail::make_error(error,
+                                "nothing listens there, so its daemon has ended; start it again");
     case EACCES:
-      return make_error(error, "permission denied; run this as the daemon's user, or as root");
+      return detail::make_error(error,
+                                "permission denied; run this as the daemon's user, or as root");
     default:
-      return make_error(
-          error, errno_code(error).message() + "; give the path in the daemon's stats_socket");
+      return detail::make_error(error, detail::errno_code(error).message() +
+                                           "; give the path in the daemon's stats_socket");
   }
 }
 
 /// Empty if the daemon is too busy, hangs up early or misses the deadline.
-std::optional<std::string> receive(const OwnedFd& socket, Time deadline, const Wait& wait) {
+std::optional<std::string> receive(const detail::OwnedFd& socket, Time deadline, const Wait& wait) {
   std::string message;
   std::array<char, 65536> buffer{};
-  for (std::size_t size = wire_header_size; message.size() < size;) {
+  for (std::size_t size = detail::wire_header_size; message.size() < size;) {
     if (Clock::now() >= deadline) return {};
     const ssize_t count =
         recv(socket.get(), buffer.data(), std::min(buffer.size(), size - message.size()), 0);
     if (count > 0) {
       message.append(buffer.data(), static_cast<std::size_t>(count));
-      if (message.size() == wire_header_size) size = message_size(message);
+      if (message.size() == detail::wire_header_size) size = detail::message_size(message);
     } else if (count < 0 && (errno == EAGAIN || errno == EINTR)) {
       wait(socket.get(), deadline);
     } else {
@@ -56,16 +59,16 @@ std::optional<std::string> receive(const OwnedFd& socket, Time deadline, const W
 }
 
 std::optional<Snapshot> try_to_fetch(const std::string& path, Time deadline, const Wait& wait) {
-  const OwnedFd socket = make_unix_socket(SOCK_STREAM);
-  const int error = connect_to(socket, path);
+  const detail::OwnedFd socket = detail::make_unix_socket(SOCK_STREAM);
+  const int error = detail::connect_to(socket, path);
   if (error == EAGAIN) return {};
   try {
     if (error != 0) throw refusal(path, error);
     const std::optional<std::string> message = receive(socket, deadline, wait);
     if (!message) return {};
-    return decode(*message);
+    return detail::decode(*message);
   } catch (const Error& cause) {
-    throw Error(cause.code(), socket_label(path) + ": " + cause.what());
+    throw Error(cause.code(), detail::socket_label(path) + ": " + cause.what());
   }
 }
 
@@ -73,18 +76,19 @@ std::optional<Snapshot> try_to_fetch(const std::string& path, Time deadline, con
 
 void wait_for(int fd, Time deadline) {
   std::array waits = {pollfd{fd, POLLIN, 0}};
-  poll_until(waits, deadline);
+  detail::poll_until(waits, deadline);
 }
 
 Snapshot fetch_snapshot(const std::string& path, Duration limit, const Wait& wait) {
-  const Time deadline = deadline_after(Clock::now(), limit);
+  const Time deadline = detail::deadline_after(Clock::now(), limit);
   while (Clock::now() < deadline) {
     if (auto snapshot = try_to_fetch(path, deadline, wait)) return std::move(*snapshot);
     wait(-1, std::min(deadline, Clock::now() + retry_after));
   }
-  throw make_error(ETIMEDOUT, socket_label(path) +
-                                  ": the daemon does not answer; it may be stopped, held by a "
-                                  "debugger or out of file descriptors");
+  throw detail::make_error(ETIMEDOUT,
+                           detail::socket_label(path) +
+                               ": the daemon does not answer; it may be stopped, held by a "
+                               "debugger or out of file descriptors");
 }
 
 bool daemon_is_away(const Error& error) {
@@ -92,4 +96,4 @@ bool daemon_is_away(const Error& error) {
          error.code() == std::errc::connection_refused || error.code() == std::errc::timed_out;
 }
 
-}  // namespace cqrt::detail
+}  // namespace cqrt::top

@@ -10,7 +10,12 @@
 #include "runtime/base/clock.h"
 #include "runtime/monitor/wire.h"
 
-namespace cqrt::detail {
+namespace cqrt::top {
+
+using detail::Clock;
+using detail::Duration;
+using detail::Snapshot;
+using detail::Time;
 
 /// Returns when the fd is readable, at the deadline, or earlier. The fd may be -1, for none.
 using Wait = std::function<void(int fd, Time deadline)>;
@@ -23,4 +28,4 @@ Snapshot fetch_snapshot(const std::string& path, Duration limit, const Wait& wai
 /// Whether such an error means that the daemon has ended or hangs, and may yet come back.
 bool daemon_is_away(const Error& error);
 
-}  // namespace cqrt::detail
+}  // namespace cqrt::top
