@@ -1,15 +1,12 @@
 #include "affinity/kernel_files.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <charconv>
-#include <climits>
-#include <cstdlib>
-#include <memory>
+#include <filesystem>
 
 namespace cqrt::affinity {
 
@@ -38,20 +35,18 @@ std::optional<long long> leading_number(std::string_view text) {
 
 std::vector<std::string> list_directory(const std::string& path) {
   std::vector<std::string> names;
-  const std::unique_ptr<DIR, int (*)(DIR*)> directory(opendir(path.c_str()), closedir);
-  if (!directory) return names;
-  // NOLINTNEXTLINE(concurrency-mt-unsafe): no other thread has this stream.
-  while (const dirent* entry = readdir(directory.get())) {
-    const std::string_view name = entry->d_name;
-    if (name != "." && name != "..") names.emplace_back(name);
+  std::error_code error;
+  for (std::filesystem::directory_iterator entry(path, error); entry != end(entry);
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
   }
   std::sort(names.begin(), names.end());
   return names;
 }
 
 std::string real_path(const std::string& path) {
-  std::array<char, PATH_MAX> resolved{};
-  return realpath(path.c_str(), resolved.data()) != nullptr ? resolved.data() : "";
+  std::error_code error;
+  return std::filesystem::canonical(path, error);
 }
 
 std::vector<std::string_view> split(std::string_view text, char separator) {

@@ -158,8 +158,8 @@ int get_async_event(ibv_context* context, ibv_async_event* event) {
   return as_minus_one(Verbs::of(context).get_async_event(context, *event));
 }
 
-void ack_async_event(ibv_context* context, ibv_async_event* event) {
-  Verbs::of(context).ack_async_event(*event);
+void ack_async_event(ibv_context* /*context*/, ibv_async_event* event) {
+  ibv_ack_async_event(event);
 }
 
 }  // namespace cqrt::testing

@@ -5,8 +5,7 @@
 #define SPDLOG_FMT_EXTERNAL 1
 // NOLINTEND(readability-identifier-naming)
 #include <spdlog/logger.h>
-#include <spdlog/pattern_formatter.h>
-#include <spdlog/sinks/sink.h>
+#include <spdlog/sinks/base_sink-inl.h>
 
 #include <algorithm>
 #include <array>
@@ -35,32 +34,11 @@ LogLevel from_spdlog(spdlog::level::level_enum level) {
 
 }  // namespace
 
-/// spdlog's own stderr sink shares a mutex with every other logger in the process.
-class Log::Sink final : public spdlog::sinks::sink {
+/// spdlog's own stderr sink shares a mutex with every other logger in the process. This one's is
+/// recursive, because the callback may make a call that logs.
+class Log::Sink final : public spdlog::sinks::base_sink<std::recursive_mutex> {
  public:
   explicit Sink(Callback callback) : callback_(std::move(callback)) {}
-
-  void log(const spdlog::details::log_msg& message) override {
-    const std::lock_guard lock(mutex_);
-    if (callback_) {
-      callback_(from_spdlog(message.level), {message.payload.data(), message.payload.size()});
-      return;
-    }
-    spdlog::memory_buf_t line;
-    formatter_->format(message, line);
-    static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
-  }
-
-  void flush() override {}
-
-  void set_pattern(const std::string& pattern) override {
-    set_formatter(std::make_unique<spdlog::pattern_formatter>(pattern));
-  }
-
-  void set_formatter(std::unique_ptr<spdlog::formatter> formatter) override {
-    const std::lock_guard lock(mutex_);
-    formatter_ = std::move(formatter);
-  }
 
   void drop_callback() {
     const std::lock_guard lock(mutex_);
@@ -68,9 +46,18 @@ class Log::Sink final : public spdlog::sinks::sink {
   }
 
  private:
-  std::recursive_mutex mutex_;  // The callback may make a call that logs.
+  void sink_it_(const spdlog::details::log_msg& message) override {
+    if (callback_) {
+      return callback_(from_spdlog(message.level),
+                       {message.payload.data(), message.payload.size()});
+    }
+    spdlog::memory_buf_t line;
+    formatter_->format(message, line);
+    static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
+  }
+  void flush_() override {}
+
   Callback callback_;
-  std::unique_ptr<spdlog::formatter> formatter_;
 };
 
 Log::Log(LogLevel level, Callback callback)

@@ -30,9 +30,6 @@ class Message {
 class Mailbox {
  public:
   Mailbox();
-  Mailbox(const Mailbox&) = delete;
-  Mailbox& operator=(const Mailbox&) = delete;
-  ~Mailbox() = default;
 
   /// False once the mailbox is closed.
   bool send(Message& message);

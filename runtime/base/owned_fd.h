@@ -11,12 +11,9 @@ namespace cqrt::detail {
 /// A file descriptor that is closed with its owner.
 class OwnedFd {
  public:
-  /// Takes the result of `call`, and throws Error if that failed.
-  OwnedFd(int fd, const char* call) : fd_(fd) {
-    if (fd < 0) {
-      const int error = errno;
-      throw call_failed("runtime", call, error);
-    }
+  /// Takes the result of `call`. If that failed it throws Error, starting with `object`.
+  OwnedFd(int fd, const char* call, const char* object = "runtime") : fd_(fd) {
+    if (const int error = errno; fd < 0) throw call_failed(object, call, error);
   }
   OwnedFd(const OwnedFd&) = delete;
   OwnedFd& operator=(const OwnedFd&) = delete;

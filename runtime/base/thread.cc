@@ -5,7 +5,6 @@
 #include <csignal>
 #include <exception>
 #include <future>
-#include <memory>
 #include <system_error>
 #include <utility>
 
@@ -41,37 +40,33 @@ ThreadRole& this_thread_role() {
   return role;
 }
 
-std::thread start_thread(const std::string& name, ThreadRole role, std::function<void()> body) {
-  const SignalsBlocked blocked;
+std::thread start_thread(const std::string& name, ThreadRole role, std::function<void()> prepare,
+                         std::function<void()> body) {
+  std::exception_ptr failure;
+  std::promise<void> promise;
+  const std::future<void> done = promise.get_future();
+  auto run = [&, role, prepared = std::move(promise), prepare = std::move(prepare),
+              body = std::move(body)]() mutable {
+    this_thread_role() = role;
+    try {
+      pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+      prepare();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    const bool failed = failure != nullptr;
+    prepared.set_value();  // What is captured by reference ends here.
+    if (!failed) body();
+  };
+  std::thread thread;
   try {
-    return std::thread([name = name.substr(0, 15), role, body = std::move(body)] {
-      pthread_setname_np(pthread_self(), name.c_str());
-      this_thread_role() = role;
-      body();
-    });
+    const SignalsBlocked blocked;
+    thread = std::thread(std::move(run));
   } catch (const std::system_error& error) {
     throw call_failed("thread " + name, "pthread_create", error.code().value(),
                       "raise the thread limit (ulimit -u, or TasksMax= in a systemd unit), or "
                       "configure fewer cores and workers");
   }
-}
-
-std::thread start_thread(const std::string& name, ThreadRole role, std::function<void()> prepare,
-                         std::function<void()> body) {
-  std::exception_ptr failure;
-  const auto prepared = std::make_shared<std::promise<void>>();
-  const std::future<void> done = prepared->get_future();
-  std::thread thread = start_thread(
-      name, role, [&failure, prepared, prepare = std::move(prepare), body = std::move(body)] {
-        try {
-          prepare();
-        } catch (...) {
-          failure = std::current_exception();
-        }
-        const bool failed = failure != nullptr;
-        prepared->set_value();
-        if (!failed) body();
-      });
   done.wait();
   if (failure) {
     thread.join();

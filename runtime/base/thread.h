@@ -18,12 +18,9 @@ struct ThreadRole {
 
 ThreadRole& this_thread_role();
 
-/// Starts a thread that has every signal blocked from its first instruction, so the host's
-/// handlers never run on it. `name` is cut to the kernel's 15 bytes. Throws Error.
-std::thread start_thread(const std::string& name, ThreadRole role, std::function<void()> body);
-
-/// The same, but returns only when `prepare` has run on the new thread. If that throws, `body` does
-/// not run and the exception reaches the caller.
+/// Starts a thread that has every signal blocked from its first instruction, so the host's handlers
+/// never run on it. `name` is cut to the kernel's 15 bytes. Returns when `prepare` has run there.
+/// If that throws, `body` does not run and the exception reaches the caller. Throws Error.
 std::thread start_thread(const std::string& name, ThreadRole role, std::function<void()> prepare,
                          std::function<void()> body);
 

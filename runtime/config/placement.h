@@ -32,8 +32,6 @@ class Placement {
  public:
   /// Throws Error if the config is faulty or does not fit the CPUs that are allowed.
   explicit Placement(const Config& config);
-  Placement(const Placement&) = delete;
-  Placement& operator=(const Placement&) = delete;
   ~Placement();
 
   [[nodiscard]] const Plan& plan() const;

@@ -8,6 +8,7 @@
 #include <cerrno>
 
 #include "runtime/base/errors.h"
+#include "runtime/base/owned_fd.h"
 #include "runtime/base/text.h"
 #include "runtime/config/spelling.h"
 #include "runtime/config/validate.h"
@@ -190,8 +191,7 @@ ConfigText read_config_file(const std::string& path) {
   };
   const int fd = open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (fd < 0) throw failure("open", errno);
-  const auto closer = [](const int* file) { close(*file); };
-  const std::unique_ptr<const int, decltype(closer)> closing(&fd, closer);
+  const OwnedFd closed_at_return(fd, "open");
 
   ConfigText text{.name = path, .yaml = {}};
   std::array<char, 4096> block{};

@@ -1,5 +1,8 @@
 #pragma once
 
+// Config files may have forms that libyaml refuses, such as a no-break space or a tab before a
+// comment. These rewrite them, and every line keeps its number.
+
 #include <string>
 
 #include "runtime/config/faults.h"
@@ -7,9 +10,12 @@
 
 namespace cqrt::detail {
 
-/// Released config files may have forms that libyaml refuses, such as a tab before a comment. If
-/// `failed` has stopped at one, this rewrites it and returns true, and the caller parses again.
-/// Every line keeps its number. A tab that indents is a fault, but reading goes on after it too.
+/// A file's bytes as UTF-8 with no byte-order mark. Every line ends with LF, a blank line is empty,
+/// and plain spaces replace the no-break spaces that indent or separate.
+std::string to_plain_lines(std::string_view bytes);
+
+/// If `failed` has stopped at such a form, rewrites it and returns true, and the caller parses
+/// again. A tab that indents is a fault, but reading goes on after it too.
 bool mend_released_form(std::string& text, const YamlParser& failed, Faults& faults);
 
 }  // namespace cqrt::detail

@@ -10,7 +10,6 @@
 #include "runtime/config/spelling.h"
 #include "runtime/config/yaml_dialect.h"
 #include "runtime/config/yaml_parser.h"
-#include "runtime/config/yaml_text.h"
 
 namespace cqrt::detail {
 namespace {

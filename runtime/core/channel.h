@@ -17,8 +17,6 @@ namespace cqrt::detail {
 class Channel final : private Watcher {
  public:
   Channel(Reactor& reactor, ibv_comp_channel* channel, std::shared_ptr<DeviceEvents> device);
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   /// Has the CQ raise an event for its next completion. Returns 0 or an errno value.

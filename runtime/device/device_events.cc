@@ -153,7 +153,7 @@ DeviceEvents::Notice DeviceEvents::copy_and_ack(ibv_async_event event) {
     if (auto listener = find_listener(cq)) notice.listeners.push_back(std::move(listener));
   }
   if (notice.event.qp != nullptr) last_wqe.note(notice.event.qp, notice.event.type);
-  Verbs::of(context_).ack_async_event(event);
+  ibv_ack_async_event(&event);
   return notice;
 }
 

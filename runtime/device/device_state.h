@@ -25,8 +25,6 @@ class DeviceState {
   /// `context` owns nothing if it is borrowed. Throws Error.
   DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<Services> services,
               DeviceOptions options);
-  DeviceState(const DeviceState&) = delete;
-  DeviceState& operator=(const DeviceState&) = delete;
   ~DeviceState();
 
   [[nodiscard]] ibv_context* context() const { return context_.get(); }

@@ -12,36 +12,18 @@
 namespace cqrt::detail {
 namespace {
 
-class DeviceList {
- public:
-  DeviceList() : list_(ibv_get_device_list(&count_)), error_(list_ == nullptr ? errno : 0) {}
-  DeviceList(const DeviceList&) = delete;
-  DeviceList& operator=(const DeviceList&) = delete;
-  ~DeviceList() {
-    if (list_ != nullptr) ibv_free_device_list(list_);
-  }
+using DeviceList = std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)>;
 
-  [[nodiscard]] std::span<ibv_device*> devices() const {
-    return {list_, list_ == nullptr ? 0 : static_cast<std::size_t>(count_)};
-  }
-
-  /// What the user can choose from, or why there is nothing.
-  [[nodiscard]] std::string describe() const {
-    std::string names;
-    for (ibv_device* device : devices()) {
-      names += (names.empty() ? "" : ", ") + quote(ibv_get_device_name(device));
-    }
-    if (!names.empty()) return "this machine has " + names;
-    if (error_ == ENOSYS) return "the kernel offers no RDMA (is the ib_uverbs module loaded?)";
-    if (error_ != 0) return "ibv_get_device_list failed: " + errno_code(error_).message();
-    return "this machine has none (is ibverbs-providers installed, and /dev/infiniband visible?)";
-  }
-
- private:
-  int count_ = 0;
-  ibv_device** list_;
-  int error_;
-};
+/// What the user can choose from, or why there is nothing.
+std::string describe_choice(int listing_error) {
+  std::string names;
+  for (const std::string& name : list_devices()) names += (names.empty() ? "" : ", ") + quote(name);
+  if (!names.empty()) return "this machine has " + names;
+  if (listing_error == ENOSYS) return "the kernel offers no RDMA (is the ib_uverbs module loaded?)";
+  if (listing_error != 0)
+    return "ibv_get_device_list failed: " + errno_code(listing_error).message();
+  return "this machine has none (is ibverbs-providers installed, and /dev/infiniband visible?)";
+}
 
 std::shared_ptr<ibv_context> open_context(ibv_device* device) {
   if (ibv_context* context = ibv_open_device(device)) return {context, ibv_close_device};
@@ -60,20 +42,25 @@ std::shared_ptr<ibv_context> open_context(ibv_device* device) {
 }  // namespace
 
 std::vector<std::string> list_devices() {
-  const DeviceList list;
+  int count = 0;
+  const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
   std::vector<std::string> names;
-  for (ibv_device* device : list.devices()) names.emplace_back(ibv_get_device_name(device));
+  names.reserve(count);
+  for (ibv_device* device : std::span(list.get(), count))
+    names.emplace_back(ibv_get_device_name(device));
   return names;
 }
 
 std::shared_ptr<ibv_context> open_device(const std::string& name) {
   if (name == soft::device_name) return std::make_shared<soft::Device>(testing::SoftOptions{});
-  const DeviceList list;
-  for (ibv_device* device : list.devices()) {
+  int count = 0;
+  const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
+  const int error = list ? 0 : errno;
+  for (ibv_device* device : std::span(list.get(), count)) {
     if (name.empty() || name == ibv_get_device_name(device)) return open_context(device);
   }
   throw make_error(ENODEV, "no RDMA device" + (name.empty() ? "" : " named " + quote(name)) + ": " +
-                               list.describe() + "; 'soft' names the software device");
+                               describe_choice(error) + "; 'soft' names the software device");
 }
 
 }  // namespace cqrt::detail

@@ -11,38 +11,30 @@ namespace cqrt::detail {
 ///
 /// Every call returns 0 or an errno value, whatever the convention of the call that it stands for.
 /// Thread: as libibverbs.
-class Verbs {
- public:
+struct Verbs {
   /// The calls that serve `context`. They hold no state, and live for ever.
   static const Verbs& of(const ibv_context* context);
 
-  Verbs() = default;
-  Verbs(const Verbs&) = delete;
-  Verbs& operator=(const Verbs&) = delete;
+  int (*query_device)(ibv_context* context, ibv_device_attr& attributes);
 
-  virtual int query_device(ibv_context* context, ibv_device_attr& attributes) const = 0;
+  int (*create_comp_channel)(ibv_context* context, ibv_comp_channel*& channel);
+  int (*destroy_comp_channel)(ibv_comp_channel* channel);
 
-  virtual int create_comp_channel(ibv_context* context, ibv_comp_channel*& channel) const = 0;
-  virtual int destroy_comp_channel(ibv_comp_channel* channel) const = 0;
-
-  virtual int create_cq(ibv_context* context, int depth, void* cq_context,
-                        ibv_comp_channel* channel, int vector, ibv_cq*& cq) const = 0;
-  virtual int resize_cq(ibv_cq* cq, int depth) const = 0;
+  int (*create_cq)(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
+                   int vector, ibv_cq*& cq);
+  int (*resize_cq)(ibv_cq* cq, int depth);
   /// Holds an event back for `count` completions or `period_us`. Most devices say EOPNOTSUPP.
-  virtual int moderate_cq(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us) const = 0;
+  int (*moderate_cq)(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us);
   /// Blocks while an event of the CQ is read but not acked.
-  virtual int destroy_cq(ibv_cq* cq) const = 0;
-  virtual int get_cq_event(ibv_comp_channel* channel, ibv_cq*& cq) const = 0;
-  virtual void ack_cq_events(ibv_cq* cq, unsigned count) const = 0;
+  int (*destroy_cq)(ibv_cq* cq);
+  int (*get_cq_event)(ibv_comp_channel* channel, ibv_cq*& cq);
+  void (*ack_cq_events)(ibv_cq* cq, unsigned count);
 
-  virtual int modify_qp(ibv_qp* qp, ibv_qp_attr& attributes, int mask) const = 0;
-  virtual int query_qp(ibv_qp* qp, ibv_qp_state& state, ibv_qp_cap& sizes) const = 0;
+  int (*modify_qp)(ibv_qp* qp, const ibv_qp_attr& attributes, int mask);
+  int (*query_qp)(ibv_qp* qp, ibv_qp_state& state, ibv_qp_cap& sizes);
 
-  virtual int get_async_event(ibv_context* context, ibv_async_event& event) const = 0;
-  virtual void ack_async_event(ibv_async_event& event) const = 0;
-
- protected:
-  ~Verbs() = default;
+  /// ibv_ack_async_event touches only the public structs, so it serves every device as it is.
+  int (*get_async_event)(ibv_context* context, ibv_async_event& event);
 };
 
 }  // namespace cqrt::detail

@@ -18,8 +18,6 @@ class Listener {
  public:
   /// Throws Error.
   explicit Listener(const std::string& path);
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
   ~Listener();
 
   [[nodiscard]] int fd() const { return socket_.get(); }

@@ -39,8 +39,6 @@ class Readers {
  private:
   struct Reader {
     Reader(int fd, Answer whole, Time now);
-    Reader(const Reader&) = delete;
-    Reader& operator=(const Reader&) = delete;
     ~Reader();
 
     /// Returns whether there is more to send later.

@@ -23,8 +23,6 @@ class StatsServer {
   /// `on_thread_start` and `source` run on the server's thread. Throws Error.
   StatsServer(const std::string& path, Services& services, Source source,
               std::function<void()> on_thread_start, Duration patience = std::chrono::seconds(10));
-  StatsServer(const StatsServer&) = delete;
-  StatsServer& operator=(const StatsServer&) = delete;
   ~StatsServer();
 
  private:

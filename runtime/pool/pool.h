@@ -25,8 +25,6 @@ namespace cqrt::detail {
 class Pool {
  public:
   Pool(Services& services, std::string name, std::vector<unsigned> cpus, SpinWindow window);
-  Pool(const Pool&) = delete;
-  Pool& operator=(const Pool&) = delete;
   ~Pool();
 
   /// Starts the threads, each of which first calls `pin` with its CPU. Throws Error.

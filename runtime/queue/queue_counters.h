@@ -17,9 +17,6 @@ namespace cqrt::detail {
 /// Thread: the holder of the PollToken writes, and any reads.
 class QueueCounters {
  public:
-  QueueCounters() = default;
-  QueueCounters(const QueueCounters&) = delete;
-  QueueCounters& operator=(const QueueCounters&) = delete;
   ~QueueCounters();
 
   void count_errors(std::span<const ibv_wc> entries) noexcept;

@@ -27,8 +27,6 @@ class Channel : public ibv_comp_channel, public Object {
   };
 
   Channel();
-  Channel(const Channel&) = delete;
-  Channel& operator=(const Channel&) = delete;
   ~Channel();
 
   static Channel& of(ibv_comp_channel* channel) { return *static_cast<Channel*>(channel); }

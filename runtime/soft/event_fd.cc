@@ -3,36 +3,25 @@
 #include <fcntl.h>
 #include <sys/eventfd.h>
 #include <sys/uio.h>
-#include <unistd.h>
-
-#include <cerrno>
-
-#include "runtime/base/errors.h"
 
 namespace cqrt::soft {
 
-EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE)) {
-  if (fd_ >= 0) return;
-  const int error = errno;
-  throw detail::call_failed("device 'soft'", "eventfd", error);
-}
+EventFd::EventFd() : fd_(eventfd(0, EFD_CLOEXEC | EFD_SEMAPHORE), "eventfd", "device 'soft'") {}
 
-EventFd::~EventFd() { close(fd_); }
-
-void EventFd::give(std::uint64_t tokens) const { eventfd_write(fd_, tokens); }
+void EventFd::give(std::uint64_t tokens) const { eventfd_write(fd(), tokens); }
 
 int EventFd::take() const {
   eventfd_t token = 0;
-  return eventfd_read(fd_, &token) == 0 ? 0 : errno;
+  return eventfd_read(fd(), &token) == 0 ? 0 : errno;
 }
 
 void EventFd::withdraw(std::uint64_t tokens) const {
   if (tokens == 0) return;
   // Kernels before 5.8 refuse RWF_NOWAIT here, which leaves a blocking fd with spare tokens.
-  const int flags = (fcntl(fd_, F_GETFL) & O_NONBLOCK) != 0 ? 0 : RWF_NOWAIT;
+  const int flags = (fcntl(fd(), F_GETFL) & O_NONBLOCK) != 0 ? 0 : RWF_NOWAIT;
   eventfd_t token = 0;
   const iovec into{.iov_base = &token, .iov_len = sizeof token};
-  while (tokens > 0 && preadv2(fd_, &into, 1, -1, flags) > 0) --tokens;
+  while (tokens > 0 && preadv2(fd(), &into, 1, -1, flags) > 0) --tokens;
 }
 
 }  // namespace cqrt::soft

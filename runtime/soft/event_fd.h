@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "runtime/base/owned_fd.h"
+
 namespace cqrt::soft {
 
 /// The fd of an event queue: a semaphore with a token for each event. It may hold a token too many
@@ -11,11 +13,8 @@ namespace cqrt::soft {
 class EventFd {
  public:
   EventFd();  ///< Throws Error.
-  EventFd(const EventFd&) = delete;
-  EventFd& operator=(const EventFd&) = delete;
-  ~EventFd();
 
-  [[nodiscard]] int fd() const { return fd_; }
+  [[nodiscard]] int fd() const { return fd_.get(); }
 
   void give(std::uint64_t tokens) const;
   /// Returns 0 or an errno value. Blocks unless the user has set O_NONBLOCK.
@@ -24,7 +23,7 @@ class EventFd {
   void withdraw(std::uint64_t tokens) const;
 
  private:
-  int fd_;
+  detail::OwnedFd fd_;
 };
 
 }  // namespace cqrt::soft

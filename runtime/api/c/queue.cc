@@ -5,7 +5,6 @@
 #include <chrono>
 #include <climits>
 #include <cstring>
-#include <exception>
 #include <functional>
 #include <memory>
 #include <new>
@@ -14,6 +13,7 @@
 
 #include "runtime/api/c/arguments.h"
 #include "runtime/api/c/handles.h"
+#include "runtime/connection/first_exception.h"
 
 using namespace cqrt;
 using namespace cqrt::detail::c;
@@ -199,15 +199,11 @@ void cqrt_lease_drop(cqrt_lease* lease) {
 void cqrt_complete_operations(void* /*user*/, const cqrt_batch* batch) {
   if (batch == nullptr) return;
   // A callback written in C++ may throw, and the rest of the batch must not be lost to that.
-  std::exception_ptr first_thrown;
+  detail::FirstException thrown;
   for (const ibv_wc& entry : std::span(batch->entries, batch->count)) {
     if (entry.wr_id == 0) continue;
     auto* const operation = reinterpret_cast<cqrt_operation*>(entry.wr_id);
-    try {
-      operation->on_complete(operation, &entry);
-    } catch (...) {
-      if (!first_thrown) first_thrown = std::current_exception();
-    }
+    thrown.contain([&] { operation->on_complete(operation, &entry); });
   }
-  if (first_thrown) std::rethrow_exception(first_thrown);  // To the runtime, for `on_error`.
+  thrown.rethrow();  // To the runtime, for `on_error`.
 }
