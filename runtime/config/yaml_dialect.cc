@@ -11,6 +11,10 @@ namespace {
 
 constexpr std::string_view unseen_letter{"\0", 1};  // See YamlParser::text_of.
 
+bool is_one_of(char letter, std::string_view letters) {
+  return letters.find(letter) != std::string::npos;
+}
+
 /// libyaml can read UTF-16 itself, but the text has to be edited before it gets there.
 std::string from_utf16(std::string bytes) {
   iconv_t converter = iconv_open("UTF-8//IGNORE", "UTF-16");
@@ -46,6 +50,35 @@ void replace_tabs_by_comments_and_dashes(std::string& text, std::size_t line) {
     std::replace(*first == '#' ? &text[line] : first, &text[text.find_first_not_of(" \t-", line)],
                  '\t', ' ');
   }
+}
+
+/// libyaml ends the name in `&io:base` at the colon, and fails only later, if at all.
+bool replace_colons_in_anchors(std::string& text) {
+  bool replaced = false;
+  for (std::size_t at = 1, name = 0; at + 1 < text.size(); ++at) {
+    if (is_one_of(text[at], " \t\n,[]{}")) name = 0;
+    if (is_one_of(text[at], "&*") && is_one_of(text[at - 1], " \t\n,[{")) name = at;
+    if (name == 0 || !is_one_of(text[at], ":?%@") || is_one_of(text[at + 1], " \t\n")) continue;
+    text[at] = '-';
+    replaced = true;
+  }
+  return replaced;
+}
+
+/// A directive means nothing here, and neither it nor "..." needs a "---" after it.
+bool mend_document_start(std::string& text, std::size_t at) {
+  std::size_t line = ('\n' + text).rfind("\n%", at);
+  if (line == std::string::npos) line = ('\n' + text).rfind("\n...", at);
+  if (line == std::string::npos || text.compare(line, 7, "%YAML 2") == 0) return false;
+  text.insert(line, "--- #");
+  return true;
+}
+
+/// A value on the line under its key needs no indentation if its end is clear.
+bool is_unindented_value(const std::string& text, const YamlParser& failed) {
+  const std::size_t at = failed.context_mark.index;
+  return failed.state == YAML_PARSE_BLOCK_MAPPING_VALUE_STATE &&
+         (is_one_of(text[at], "[{\"'*&!") || text.find(" #", at) < text.find('\n', at));
 }
 
 bool mend_tab(std::string& text, const YamlParser& failed, Faults& faults) {
@@ -89,43 +122,30 @@ std::string to_plain_lines(std::string_view bytes) {
 bool mend_released_form(std::string& text, const YamlParser& failed, Faults& faults) {
   const std::size_t start = failed.context_mark.index;
   const std::size_t at = failed.problem_mark.index;
-  const std::size_t line = at - failed.problem_mark.column;
-  const auto is_one_of = [&](std::size_t index, std::string_view letters) {
-    return letters.find(text[index]) != std::string_view::npos;
-  };
   const auto edit = [&](std::size_t index, std::size_t length, std::string_view replacement) {
     text.replace(index, length, replacement);
     return true;
   };
-  const auto line_that_starts = [&](const char* with) { return ('\n' + text).rfind(with, at); };
 
+  if (text[at] == ':' && replace_colons_in_anchors(text)) return true;
+  if (failed.says("block node") && text[at] == '.') return mend_document_start(text, at);
   if (failed.says("directive") || failed.says("incompatible") || failed.says("document start")) {
-    // A directive means nothing here, and neither it nor "..." needs a "---" after it.
-    if (const std::size_t found = line_that_starts("\n%"); found != std::string::npos) {
-      return text.compare(found, 7, "%YAML 2") != 0 && edit(found, 1, "--- #");
-    }
-    const std::size_t found = line_that_starts("\n...");
-    return found != std::string::npos && edit(found, 3, "---");
+    return mend_document_start(text, at);
   }
   if (failed.says("an anchor") || failed.says("an alias")) {  // As in &base.v1
-    return !is_one_of(at, " \t\n,[]{}") && edit(at, 1, "_" + std::to_string(text[at]));
+    return !is_one_of(text[at], " \t\n,[]{}") && edit(at, 1, "_" + std::to_string(text[at]));
   }
   if (failed.says("undefined tag handle")) return edit(text.find('!', at + 1), 1, "_");  // !a!b
   if (failed.says("a tag") && text[at] == '#') return edit(at, 1, "_");
   if (failed.says("expected whitespace")) return edit(at, 0, " ");  // [!!str]
   if (failed.says("unexpected ':'")) return edit(at + 1, 0, " ");   // {numa:, count: 1}
   if (failed.says("unknown escape")) return text[at + 1] == '\'' && edit(at, 1, unseen_letter);
-  if (failed.says("node content") || failed.says("expected key")) {
-    if (text.compare(line, 3, "...") == 0) return edit(line, 3, "---");
-    return is_one_of(at, failed.says("flow node") ? ":," : ":") &&
-           edit(at, 0, unseen_letter);  // [::1] and [a,,b]
+  if (failed.says("node content") || failed.says("expected key")) {  // [::1] and [a,,b]
+    return is_one_of(text[at], failed.says("flow node") ? ":," : ":") && edit(at, 0, unseen_letter);
   }
-  if (failed.says("simple key")) {
-    // A value whose end is clear needs no indentation, and a last key needs no colon.
-    const bool ends =
-        is_one_of(start, "[{\"'*&!") || text.find(" #", start) < text.find('\n', start);
-    if (ends && failed.state == YAML_PARSE_BLOCK_MAPPING_VALUE_STATE) return edit(start, 0, " ");
-    return (at == text.size() || is_one_of(at, "-.")) && edit(start, 0, "? ");
+  if (failed.says("simple key")) {  // A last key needs no colon.
+    if (is_unindented_value(text, failed)) return edit(start, 0, " ");
+    return (at == text.size() || is_one_of(text[at], "-.")) && edit(start, 0, "? ");
   }
   return text[at] == '\t' && mend_tab(text, failed, faults);
 }

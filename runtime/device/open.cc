@@ -14,14 +14,13 @@ namespace {
 
 using DeviceList = std::unique_ptr<ibv_device*, decltype(&ibv_free_device_list)>;
 
-/// What the user can choose from, or why there is nothing.
-std::string describe_choice(int listing_error) {
+/// What the user can choose from, or why there is nothing. `error` is that of the listing.
+std::string describe_choice(int error) {
   std::string names;
   for (const std::string& name : list_devices()) names += (names.empty() ? "" : ", ") + quote(name);
   if (!names.empty()) return "this machine has " + names;
-  if (listing_error == ENOSYS) return "the kernel offers no RDMA (is the ib_uverbs module loaded?)";
-  if (listing_error != 0)
-    return "ibv_get_device_list failed: " + errno_code(listing_error).message();
+  if (error == ENOSYS) return "the kernel offers no RDMA (is the ib_uverbs module loaded?)";
+  if (error != 0) return "ibv_get_device_list failed: " + errno_code(error).message();
   return "this machine has none (is ibverbs-providers installed, and /dev/infiniband visible?)";
 }
 
@@ -46,8 +45,7 @@ std::vector<std::string> list_devices() {
   const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
   std::vector<std::string> names;
   names.reserve(count);
-  for (ibv_device* device : std::span(list.get(), count))
-    names.emplace_back(ibv_get_device_name(device));
+  for (int at = 0; at < count; ++at) names.emplace_back(ibv_get_device_name(list.get()[at]));
   return names;
 }
 

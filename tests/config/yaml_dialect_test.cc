@@ -102,6 +102,7 @@ TEST(YamlDialectTest, AnAnchorMayHavePunctuationAndTheLatestCounts) {
   expect_meanings({
       {"[&a.b 1, &a_b 2, &a/b 3, &\u00e9 4, *a.b, *a_b, *a/b, *\u00e9]",
        "[<1><2><3><4><1><2><3><4>]"},
+      {"a: &io:base\n  b: &io:n 1\nc: *io:base\nd: *io:n", "{<a>{<b><1>}<c>{<b><1>}<d><1>}"},
       {"[&a 1, &a 2, *a]", "[<1><2><2>]"},
       {"[&a [&a 1], *a]", "[[<1>]<1>]"},
   });
