@@ -74,11 +74,15 @@ bool mend_document_start(std::string& text, std::size_t at) {
   return true;
 }
 
-/// A value on the line under its key needs no indentation if its end is clear.
-bool is_unindented_value(const std::string& text, const YamlParser& failed) {
+/// A value whose end is clear needs no indentation under its key, and a last key needs no colon.
+bool mend_missing_colon(std::string& text, const YamlParser& failed) {
   const std::size_t at = failed.context_mark.index;
-  return failed.state == YAML_PARSE_BLOCK_MAPPING_VALUE_STATE &&
-         (is_one_of(text[at], "[{\"'*&!") || text.find(" #", at) < text.find('\n', at));
+  const std::size_t next = failed.problem_mark.index;
+  const bool value = failed.state == YAML_PARSE_BLOCK_MAPPING_VALUE_STATE &&
+                     (is_one_of(text[at], "[{\"'*&!") || text.find(" #", at) < text.find('\n', at));
+  if (!value && next != text.size() && !is_one_of(text[next], "-.")) return false;
+  text.insert(at, value ? " " : "? ");
+  return true;
 }
 
 bool mend_tab(std::string& text, const YamlParser& failed, Faults& faults) {
@@ -120,7 +124,6 @@ std::string to_plain_lines(std::string_view bytes) {
 }
 
 bool mend_released_form(std::string& text, const YamlParser& failed, Faults& faults) {
-  const std::size_t start = failed.context_mark.index;
   const std::size_t at = failed.problem_mark.index;
   const auto edit = [&](std::size_t index, std::size_t length, std::string_view replacement) {
     text.replace(index, length, replacement);
@@ -143,10 +146,7 @@ bool mend_released_form(std::string& text, const YamlParser& failed, Faults& fau
   if (failed.says("node content") || failed.says("expected key")) {  // [::1] and [a,,b]
     return is_one_of(text[at], failed.says("flow node") ? ":," : ":") && edit(at, 0, unseen_letter);
   }
-  if (failed.says("simple key")) {  // A last key needs no colon.
-    if (is_unindented_value(text, failed)) return edit(start, 0, " ");
-    return (at == text.size() || is_one_of(text[at], "-.")) && edit(start, 0, "? ");
-  }
+  if (failed.says("simple key")) return mend_missing_colon(text, failed);
   return text[at] == '\t' && mend_tab(text, failed, faults);
 }
 
