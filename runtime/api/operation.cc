@@ -41,7 +41,7 @@ OperationQueue::OperationQueue(Runtime& runtime, const Device& device, QueueOpti
   options.on_completions = [set = endpoints_](Batch batch) { set->on_completions(batch); };
   options.on_error = [set = endpoints_, tell = std::move(options.on_error)](const Error& error) {
     set->on_error(error);
-    if (!tell) throw detail::Faults::Unheard();
+    if (!tell) throw detail::QueueFaults::Unheard();
     tell(error);
   };
   options.on_closed = [set = endpoints_,

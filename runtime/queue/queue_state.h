@@ -11,10 +11,10 @@
 
 #include "runtime/delivery/consumer.h"
 #include "runtime/device/cq.h"
-#include "runtime/queue/faults.h"
 #include "runtime/queue/home_core.h"
 #include "runtime/queue/lifecycle.h"
 #include "runtime/queue/queue_counters.h"
+#include "runtime/queue/queue_faults.h"
 
 namespace cqrt::detail {
 
@@ -67,7 +67,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   Lifecycle lifecycle;
   Poller* poller = nullptr;  ///< The core's alone. Null before it has the queue, and after.
   Cq cq;                     ///< Its device is valid under a Hold.
-  Faults faults;
+  QueueFaults faults;
   /// Markers that were posted and not yet polled. It rises before each post, so the core sees it.
   std::atomic<unsigned> markers_in_flight = 0;
 

@@ -18,12 +18,13 @@ enum class Fault : unsigned { overrun = 1, device_dead = 2, polling = 4 };
 ///
 /// Thread: `tell_host` and `drop_callback` where the queue's callbacks run; the rest from any. All
 /// is seq_cst: whoever adds a fault then notifies the core, which reads it.
-class Faults {
+class QueueFaults {
  public:
   /// An `on_error` of cqrt's own throws this to have the error logged, as if there were none.
   struct Unheard : std::exception {};
 
-  explicit Faults(std::function<void(const Error&)> on_error) : on_error_(std::move(on_error)) {}
+  explicit QueueFaults(std::function<void(const Error&)> on_error)
+      : on_error_(std::move(on_error)) {}
 
   /// Returns whether it is news to the host.
   bool add(Fault fault);

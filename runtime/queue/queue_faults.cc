@@ -1,6 +1,6 @@
 // Where a queue's faults come from, and how each reaches the host.
 
-#include "runtime/queue/faults.h"
+#include "runtime/queue/queue_faults.h"
 
 #include <bit>
 #include <cerrno>
@@ -52,7 +52,7 @@ void QueueState::report(const Error& error) {
   });
 }
 
-bool Faults::add(Fault fault) {
+bool QueueFaults::add(Fault fault) {
   const auto bit = static_cast<unsigned>(fault);
   // Polls that fail are a symptom of the other two, so they are the same news.
   const unsigned same_news =
@@ -60,7 +60,7 @@ bool Faults::add(Fault fault) {
   return (bits_.fetch_or(bit) & same_news) == 0;
 }
 
-void Faults::tell_host(const Error& error, const Log& log) noexcept {
+void QueueFaults::tell_host(const Error& error, const Log& log) noexcept {
   std::string unheard = error.what();
   if (on_error_) {
     try {
