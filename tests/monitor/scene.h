@@ -10,6 +10,7 @@
 
 #include "runtime/monitor/stats_server.h"
 #include "tests/affinity/fake_root.h"
+#include "tests/support/bare_services.h"
 #include "tests/support/rig.h"
 
 namespace cqrt::test {
@@ -29,7 +30,7 @@ struct Scene {
 
   FakeRoot folder;
   std::string path = folder.path() + "/s";
-  mutable detail::Services services{LogLevel::off, {}, [] {}};
+  mutable BareServices services;
 };
 
 /// A queue whose handler is held, once it has been given a completion, until `latch` opens.

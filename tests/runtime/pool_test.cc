@@ -18,6 +18,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "tests/support/bare_services.h"
 #include "tests/support/rig.h"
 
 namespace cqrt::test {
@@ -167,7 +168,7 @@ INSTANTIATE_TEST_SUITE_P(TbbTraps, FallingAsleep,
 // and nothing follows it, so one that is missed stays missed. Of several workers, one is blocked.
 TEST_P(FallingAsleep, NoHandOffIsMissed) {
   constexpr auto max_spin = 3us;
-  detail::Services services(LogLevel::off, {}, [] {});
+  BareServices services;
   detail::Strand blocked_strand(0, 1, std::make_shared<detail::Gate>());
   detail::Strand strand(0, 1, std::make_shared<detail::Gate>());
   std::atomic<unsigned> done = 0;
