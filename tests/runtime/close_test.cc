@@ -100,11 +100,14 @@ TEST_P(ClosedLast, AfterTheResizesThatRaceWithIt) {
 }
 
 TEST_P(ClosedLast, FromItsOwnHandlerWithTrafficStillArriving) {
+  Latch injected;  // Or the handler could have the CQ destroyed while this thread still adds to it.
   const Queue queue = rig.queue(witness.options(GetParam(), [&](Batch batch) {
+    injected.wait();
     refill()(batch);
     if (witness.completions > 100) batch.queue().close();
   }));
   rig.inject(queue, 0, 64);
+  injected.open();
   EXPECT_TRUE(witness.closed());
 }
 
