@@ -32,8 +32,9 @@ Refusal syntax_fault(std::string_view text, const YamlParser& parser) {
   }
   // A key's missing colon is noticed only on a later line.
   const yaml_mark_t& mark = parser.says("simple key") ? parser.context_mark : parser.problem_mark;
-  std::string_view line = text.substr(mark.index - mark.column);
-  line = line.substr(0, line.find('\n'));
+  const std::string_view rest = text.substr(mark.index - mark.column);
+  std::string line(rest.substr(0, rest.find('\n')));
+  std::erase(line, '\0');  // Mending put these in.
   if (line.starts_with("```")) {
     return {position_of(mark), "this is a Markdown fence: delete the ``` lines around the YAML"};
   }
@@ -172,10 +173,12 @@ NodePointer parse_yaml(std::string_view bytes, Faults& faults) {
       return TreeBuilder(text, parser).read_stream();
     } catch (const Refusal& refusal) {
       work += text.size();
-      const bool may_mend = parser.error != YAML_NO_ERROR && work < 32 * schema::max_file_bytes;
-      if (may_mend && mend_released_form(text, parser, faults)) continue;
+      const bool mended = parser.error != YAML_NO_ERROR && mend_released_form(text, parser, faults);
+      if (mended && work < 32 * schema::max_file_bytes) continue;
+      const char* const too_many =
+          "too many forms are not strict YAML: correct those like this one";
       // After a tab the indentation is a guess, so the error may not be the user's.
-      if (faults.empty()) faults.add(refusal.position, refusal.what());
+      if (faults.empty()) faults.add(refusal.position, mended ? too_many : refusal.what());
       return nullptr;
     }
   }

@@ -137,6 +137,14 @@ TEST(YamlDialectTest, ALargeFileMayHaveAFormOnEveryLine) {
   EXPECT_EQ(meaning_of(repeat(" \t# c\n", 100'000) + 'a'), "<a>");
 }
 
+TEST(YamlDialectTest, TheLimitOnMendingIsNamedAsTheCause) {
+  EXPECT_TRUE(mentions(meaning_of('[' + repeat("{a:},\n", 100'000) + ']'), {"too many forms"}));
+}
+
+TEST(YamlDialectTest, AFaultQuotesNothingThatMendingHid) {
+  EXPECT_TRUE(mentions(meaning_of("a: [::1] b"), {"not valid YAML", "'a: [::1] b'"}));
+}
+
 TEST(YamlDialectTest, AFaultAfterAFormKeepsItsLine) {
   EXPECT_TRUE(mentions(meaning_of("%YAML 1.0\na:\n-\t{b:, c:}\n\t# d\ne:\n\tf: 1"),
                        {"f:6:1: a tab is used as indentation"}));
