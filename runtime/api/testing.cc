@@ -9,6 +9,7 @@
 #include "runtime/soft/control.h"
 #include "runtime/soft/cq.h"
 #include "runtime/soft/device.h"
+#include "runtime/soft/profiles.h"
 
 namespace cqrt::testing {
 namespace {
@@ -35,6 +36,8 @@ soft::Device& device_of(const std::shared_ptr<ibv_context>& context) {
 }
 
 }  // namespace
+
+SoftOptions SoftOptions::like(std::string_view name) { return soft::find_profile(name).options; }
 
 SoftDevice::SoftDevice(const SoftOptions& options)
     : context_(std::make_shared<soft::Device>(options)) {}
@@ -64,6 +67,10 @@ void SoftDevice::overrun(ibv_cq* cq) const {
 void SoftDevice::raise(const ibv_async_event& event) const { device_of(context_).raise(event); }
 
 void SoftDevice::kill() const { device_of(context_).kill(); }
+
+void SoftDevice::hang() const { device_of(context_).set_hung(true); }
+
+void SoftDevice::resume() const { device_of(context_).set_hung(false); }
 
 void SoftDevice::fail_call(unsigned nth, int error, const std::string& call) const {
   device_of(context_).faults.fail_call(nth, error, call);

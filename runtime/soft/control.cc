@@ -2,6 +2,7 @@
 
 #include <sys/resource.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <new>
@@ -219,6 +220,7 @@ int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channe
   return control(context, Call::create_cq, [&](Device& device) {
     if (vector < 0 || vector >= context->num_comp_vectors) return EINVAL;
     if (channel != nullptr && channel->context != context) return EBADF;
+    if (channel != nullptr && !device.options.completion_events) return EOPNOTSUPP;
     if (const int error = check_depth(device, 0, depth)) return error;
     const auto made = make<Cq>(device, depth);
     if (channel != nullptr) made->made_on = {Channel::of(channel).self};
@@ -289,7 +291,7 @@ int create_qp(ibv_pd* pd, const ibv_qp_init_attr& attributes, ibv_qp*& qp) {
   return control(pd->context, Call::create_qp, [&](Device& device) {
     if (const int error = check_qp(&device, attributes)) return error;
     if (device.qps.size() == max_objects) return ENOMEM;
-    const auto made = make<Qp>(device, attributes);
+    const auto made = make<Qp>(device, attributes, device.hung);
     made->made_on = {Pd::of(pd).self, Cq::of(made->send_cq).self, Cq::of(made->recv_cq).self};
     if (made->srq != nullptr) made->made_on.push_back(Srq::of(made->srq).self);
     made->pd = pd;
@@ -323,6 +325,9 @@ int destroy_qp(ibv_qp* qp) {
     doomed.reset(followup);
     settle_async_events(doomed, lock);
     device.qps.erase(doomed.qp_num);
+    if (device.options.reuse_qp_numbers) {
+      device.last_qp_number = std::min(device.last_qp_number, doomed.qp_num - 1);
+    }
     doomed.made_on.clear();  // Whoever sees the QP gone finds its CQs free.
   });
 }

@@ -3,11 +3,13 @@
 #include <cerrno>
 #include <climits>
 #include <string_view>
+#include <utility>
 
 #include "runtime/base/errors.h"
 #include "runtime/soft/channel.h"
 #include "runtime/soft/cq.h"
 #include "runtime/soft/followup.h"
+#include "runtime/soft/profiles.h"
 #include "runtime/soft/qp.h"
 
 namespace cqrt::soft {
@@ -24,6 +26,11 @@ int req_notify_cq(ibv_cq* cq, int solicited_only) {
   return 0;
 }
 
+int refuse_arming(ibv_cq* cq, int /*solicited_only*/) {
+  const int error = Device::of(cq->context).faults.check(Call::req_notify_cq, cq);
+  return error != 0 ? error : EOPNOTSUPP;
+}
+
 /// Hands a list to `Method` of its QP or SRQ, which leaves `request` at the one that it refused.
 template <typename Target, auto Method, Call Name, typename Handle, typename Request>
 int post(Handle* handle, Request* request, Request** refused) {
@@ -33,11 +40,17 @@ int post(Handle* handle, Request* request, Request** refused) {
   return error;
 }
 
+testing::SoftOptions with_static_name(testing::SoftOptions options) {
+  options.provider = find_profile(options.provider).options.provider;
+  return options;
+}
+
 }  // namespace
 
 bool is_soft(const ibv_context* context) { return context->ops.poll_cq == &poll_cq; }
 
-Device::Device(const testing::SoftOptions& chosen) : ibv_context{}, options(chosen) {
+Device::Device(const testing::SoftOptions& chosen)
+    : ibv_context{}, options(with_static_name(chosen)) {
   if (options.vectors == 0 || options.vectors > INT_MAX || options.max_depth == 0 ||
       options.max_depth > INT_MAX) {
     throw detail::make_error(EINVAL, "device 'soft': vectors and max_depth must be from 1 to " +
@@ -51,7 +64,7 @@ Device::Device(const testing::SoftOptions& chosen) : ibv_context{}, options(chos
   async_fd = async_events.fd();
   num_comp_vectors = static_cast<int>(options.vectors);
   ops.poll_cq = &poll_cq;
-  ops.req_notify_cq = &req_notify_cq;
+  ops.req_notify_cq = options.completion_events ? &req_notify_cq : &refuse_arming;
   ops.post_send = &post<Qp, &Qp::post_send, Call::post_send>;
   ops.post_recv = &post<Qp, &Qp::post_recv, Call::post_recv>;
   ops.post_srq_recv = &post<Srq, &Srq::post_recv, Call::post_srq_recv>;
@@ -98,6 +111,13 @@ void Device::kill() {
   faults.kill();
   for (Channel* channel : channels) channel->stay_ready();
   async_events.end();
+}
+
+void Device::set_hung(bool hangs) {
+  Followup followup(*this);
+  const std::lock_guard lock(control_mutex);
+  if (faults.dead() || std::exchange(hung, hangs) == hangs) return;
+  for (const auto& [number, qp] : qps) qp->set_hung(hangs, followup);
 }
 
 testing::SoftCounts Device::counts() {

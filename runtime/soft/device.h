@@ -50,9 +50,10 @@ struct Device : ibv_context, std::enable_shared_from_this<Device> {
 
   void raise(const ibv_async_event& event);
   void kill();
+  void set_hung(bool hangs);
   testing::SoftCounts counts();
 
-  const testing::SoftOptions options;
+  const testing::SoftOptions options;  ///< Its `provider` is in static storage.
   ibv_device identity{};
   Faults faults;
   Regions regions;
@@ -62,7 +63,8 @@ struct Device : ibv_context, std::enable_shared_from_this<Device> {
   std::unordered_set<Channel*> channels;
   std::unordered_set<Cq*> cqs;
   std::unordered_map<std::uint32_t, Qp*> qps;
-  std::uint32_t last_qp_number = 0;
+  std::uint32_t last_qp_number = 0;  ///< The search for a free number starts after it.
+  bool hung = false;
   std::uint64_t cq_entries = 0;
   testing::SoftCounts of_destroyed;  ///< What objects that are gone had counted.
 };

@@ -44,11 +44,13 @@ Qp::WaitingSend::WaitingSend(const ibv_send_wr& original)
   request.num_sge = static_cast<int>(buffers.size());
 }
 
-Qp::Qp(const ibv_qp_init_attr& attributes)
+Qp::Qp(const ibv_qp_init_attr& attributes, bool hung)
     : ibv_qp{},
       receives_(attributes.srq != nullptr ? Srq::of(attributes.srq).receives : own_receives_),
       limits_(attributes.cap),
       forced_flags_(attributes.sq_sig_all != 0 ? IBV_SEND_SIGNALED : 0),
+      hung_(hung),
+      short_cut_(!hung && limits_.max_send_sge > 0),
       own_receives_(attributes.srq != nullptr ? 0 : limits_.max_recv_wr, limits_.max_recv_sge) {
   qp_context = attributes.qp_context;
   send_cq = attributes.send_cq;
@@ -80,8 +82,7 @@ int Qp::check(const ibv_send_wr& request) const {
 /// against these, and a slow device would hide its cost. Whatever is odd or wrong is left over.
 [[gnu::always_inline]] inline void Qp::post_plain_writes(ibv_send_wr*& request, std::size_t& room,
                                                          Followup& followup) {
-  if (limits_.max_send_sge == 0 || !peer_answers() ||
-      (peer_->remote_access_ & IBV_ACCESS_REMOTE_WRITE) == 0) {
+  if (!short_cut_ || !peer_answers() || (peer_->remote_access_ & IBV_ACCESS_REMOTE_WRITE) == 0) {
     return;
   }
   if (const std::uint64_t removals = owner->regions.removals(); removals != known_removals_) {
@@ -117,7 +118,7 @@ int Qp::post_send(ibv_send_wr*& request) {
 int Qp::post_any(ibv_send_wr*& request, std::size_t room, Followup& followup) {
   const ibv_qp_state current = state_;
   if (current != IBV_QPS_RTS && current != IBV_QPS_ERR) return EINVAL;
-  if (current == IBV_QPS_RTS && waiting_.empty()) {
+  if (current == IBV_QPS_RTS && waiting_.empty() && !hung_) {
     Transfer transfer(*this, followup);
     while (request != nullptr && room > 0 && check(*request) == 0 && transfer.carry_out(*request)) {
       request = request->next;
@@ -140,7 +141,9 @@ int Qp::post_recv(ibv_recv_wr*& request) {
   const std::lock_guard lock(receives_.lock);
   if (srq != nullptr || state_ == IBV_QPS_RESET) return EINVAL;
   const int error = receives_.post(request, followup);
-  if (state_ == IBV_QPS_ERR && owner->options.flush_late_receives) flush_receives(followup);
+  if (state_ == IBV_QPS_ERR && owner->options.flush_late_receives && !hung_) {
+    flush_receives(followup);
+  }
   return error;
 }
 
@@ -184,7 +187,7 @@ int Qp::modify(const ibv_qp_attr& attributes, int mask, Followup& followup) {
 
 void Qp::advance(Followup& followup) {
   const std::lock_guard lock(send_lock_);
-  if (state_ == IBV_QPS_RTS) {
+  if (state_ == IBV_QPS_RTS && !hung_) {
     Transfer transfer(*this, followup);
     while (!waiting_.empty() && transfer.carry_out(waiting_.front().request)) waiting_.pop_front();
   }
@@ -206,6 +209,14 @@ void Qp::reset(Followup& followup) {
   own_receives_.clear();
 }
 
+void Qp::set_hung(bool hung, Followup& followup) {
+  const std::lock_guard sends(send_lock_);
+  const std::lock_guard receives(receives_.lock);
+  hung_ = hung;
+  short_cut_ = !hung && limits_.max_send_sge > 0;
+  if (!hung) followup.advance(qp_num);
+}
+
 void Qp::pair_with(std::uint32_t number) {
   destination_ = number;
   Qp* other = owner->find_qp(number);
@@ -221,6 +232,7 @@ void Qp::set_peer(Qp* peer) {
 }
 
 void Qp::flush(Followup& followup) {
+  if (hung_) return;
   Completions flushed(send_cq, followup);
   for (const WaitingSend& send : waiting_) {
     flushed.add_failure(send.request.wr_id, qp_num, IBV_WC_WR_FLUSH_ERR);

@@ -21,7 +21,7 @@ namespace cqrt::soft {
 /// Thread: any.
 class Qp : public ibv_qp, public Object {
  public:
-  explicit Qp(const ibv_qp_init_attr& attributes);
+  Qp(const ibv_qp_init_attr& attributes, bool hung);
 
   static Qp& of(ibv_qp* qp) { return *static_cast<Qp*>(qp); }
 
@@ -44,6 +44,8 @@ class Qp : public ibv_qp, public Object {
   void advance(Followup& followup);
   /// Leaves the peer and drops every request, with no completions.
   void reset(Followup& followup);
+  /// A hung QP queues what is posted and completes nothing.
+  void set_hung(bool hung, Followup& followup);
 
   AsyncTally async_tally;
 
@@ -88,6 +90,8 @@ class Qp : public ibv_qp, public Object {
   alignas(cache_line) SpinLock send_lock_;
   bool waits_for_receives_ = true;
   bool flushed_ = false;
+  bool hung_;       ///< Changes under both the send lock and the receive queue's.
+  bool short_cut_;  ///< Whether post_plain_writes() may be used.
   /// Changes under both the device's mutex and the send lock, so either keeps the peer alive.
   Qp* peer_ = nullptr;
   std::list<WaitingSend> waiting_;

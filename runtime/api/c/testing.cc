@@ -18,15 +18,17 @@ struct cqrt_soft {  // NOLINT(readability-identifier-naming): the C header names
 namespace {
 
 testing::SoftOptions read_options(const cqrt_soft_options& from) {
-  check_flags(from.flags, 2 * CQRT_SOFT_HIDE_QP_STATE - 1);
+  check_flags(from.flags, 2 * CQRT_SOFT_NO_COMPLETION_EVENTS - 1);
   const auto has = [&](cqrt_soft_flags flag) { return (from.flags & flag) != 0; };
-  testing::SoftOptions options{
-      .event_on_arming_non_empty = has(CQRT_SOFT_EVENT_ON_ARMING_NON_EMPTY),
-      .last_wqe_event = !has(CQRT_SOFT_NO_LAST_WQE_EVENT),
-      .flush_late_receives = !has(CQRT_SOFT_HOLD_LATE_RECEIVES),
-      .moderation = has(CQRT_SOFT_MODERATION),
-      .cqs_lock_memory = has(CQRT_SOFT_CQS_LOCK_MEMORY)};
-  options.reports_qp_state = !has(CQRT_SOFT_HIDE_QP_STATE);
+  testing::SoftOptions options = testing::SoftOptions::like(text_or_empty(from.provider));
+  if (has(CQRT_SOFT_EVENT_ON_ARMING_NON_EMPTY)) options.event_on_arming_non_empty = true;
+  if (has(CQRT_SOFT_NO_LAST_WQE_EVENT)) options.last_wqe_event = false;
+  if (has(CQRT_SOFT_HOLD_LATE_RECEIVES)) options.flush_late_receives = false;
+  if (has(CQRT_SOFT_MODERATION)) options.moderation = true;
+  if (has(CQRT_SOFT_CQS_LOCK_MEMORY)) options.cqs_lock_memory = true;
+  if (has(CQRT_SOFT_HIDE_QP_STATE)) options.reports_qp_state = false;
+  if (has(CQRT_SOFT_REUSE_QP_NUMBERS)) options.reuse_qp_numbers = true;
+  if (has(CQRT_SOFT_NO_COMPLETION_EVENTS)) options.completion_events = false;
   if (from.vectors != 0) options.vectors = from.vectors;
   if (from.max_depth != 0) options.max_depth = from.max_depth;
   if (from.ack_timeout_ms != 0) {
@@ -91,6 +93,14 @@ int cqrt_soft_kill(const cqrt_soft* soft) {
   return on_device(__func__, soft, [](const testing::SoftDevice& device) { device.kill(); });
 }
 
+int cqrt_soft_hang(const cqrt_soft* soft) {
+  return on_device(__func__, soft, [](const testing::SoftDevice& device) { device.hang(); });
+}
+
+int cqrt_soft_resume(const cqrt_soft* soft) {
+  return on_device(__func__, soft, [](const testing::SoftDevice& device) { device.resume(); });
+}
+
 int cqrt_soft_fail_call(const cqrt_soft* soft, unsigned nth, int error, const char* call) {
   return on_device(__func__, soft, [&](const testing::SoftDevice& device) {
     if (nth != 0 && error <= 0) refuse("`error` must be a positive errno value, such as ENOMEM");
@@ -110,7 +120,8 @@ int cqrt_soft_get_counts(const cqrt_soft* soft, cqrt_soft_counts* out) {
                   .ack_faults = from.ack_faults,
                   .open_cqs = from.open_cqs,
                   .open_channels = from.open_channels,
-                  .open_qps = from.open_qps},
+                  .open_qps = from.open_qps,
+                  .harmful_calls = from.harmful_calls},
                  out, "out");
   });
 }

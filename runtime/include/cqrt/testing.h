@@ -13,6 +13,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <string_view>
 
 namespace cqrt::testing {
 
@@ -34,6 +35,17 @@ struct SoftOptions {
   std::chrono::milliseconds ack_timeout{30'000};
   /// Querying a QP gives its state and sizes. Older drivers, such as siw's, leave them zero.
   bool reports_qp_state = true;
+  /// The provider whose other habits the device takes on, or empty for the plain device. Set it
+  /// through like(). The device's name stays "soft", and it does not keep this view.
+  std::string_view provider{};
+  /// A new QP gets the lowest free number, so a destroyed QP's number comes back at once.
+  bool reuse_qp_numbers = false;
+  /// If false, making a CQ with a channel fails with EOPNOTSUPP, and so does arming.
+  bool completion_events = true;
+
+  /// The options that imitate a provider: bnxt_re, cxgb4, efa, erdma, hfi1, irdma, mana, mlx5,
+  /// qedr, rxe or siw. The empty name gives the defaults. Throws Error for any other.
+  [[nodiscard]] static SoftOptions like(std::string_view name);
 };
 
 /// What a software device has seen since it was made.
@@ -48,6 +60,9 @@ struct SoftCounts {
   std::uint64_t open_cqs = 0;
   std::uint64_t open_channels = 0;
   std::uint64_t open_qps = 0;
+  /// Calls that would have damaged the process on the imitated provider, such as the repeat of a
+  /// refused ibv_destroy_cq on siw. Here they do no damage.
+  std::uint64_t harmful_calls = 0;
 };
 
 /// How a CQ of a software device was set up.
@@ -80,6 +95,12 @@ class SoftDevice {
   /// The device dies: IBV_EVENT_DEVICE_FATAL is its last event, and every later call fails with
   /// EIO. A destroy call still frees its object.
   void kill() const;
+  /// The adapter hangs. It takes posts until a work queue is full, and control calls, but it
+  /// carries out, flushes and completes nothing, and raises no IBV_EVENT_QP_LAST_WQE_REACHED.
+  /// Entries that are in a CQ can still be polled, and complete() and raise() still work.
+  void hang() const;
+  /// Ends a hang, and does all that is due. A QP that was destroyed meanwhile leaves no entries.
+  void resume() const;
   /// The `nth` control call from now (1 is the next) fails with the errno value `error`, once.
   /// With `call`, such as "ibv_resize_cq", only calls of that name count. Calls that post, poll,
   /// arm or read an event count only when named. Zero cancels. Throws Error for an unknown name.

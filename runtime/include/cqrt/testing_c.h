@@ -30,7 +30,11 @@ enum cqrt_soft_flags {
   /// CQs count against RLIMIT_MEMLOCK, at 64 bytes an entry, as on mlx5.
   CQRT_SOFT_CQS_LOCK_MEMORY = 16,
   /// Querying a QP leaves its state and sizes zero, as older drivers do.
-  CQRT_SOFT_HIDE_QP_STATE = 32
+  CQRT_SOFT_HIDE_QP_STATE = 32,
+  /// A new QP gets the lowest free number, so a destroyed QP's number comes back at once.
+  CQRT_SOFT_REUSE_QP_NUMBERS = 64,
+  /// Making a CQ with a channel fails with EOPNOTSUPP, and so does arming.
+  CQRT_SOFT_NO_COMPLETION_EVENTS = 128
 };
 
 typedef struct cqrt_soft_options {
@@ -40,6 +44,10 @@ typedef struct cqrt_soft_options {
   uint32_t flags;      ///< Of enum cqrt_soft_flags.
   /// How long a destroy call waits for missing acks before it counts a fault; 30 s if zero.
   unsigned ack_timeout_ms;
+  /// The provider to imitate: bnxt_re, cxgb4, efa, erdma, hfi1, irdma, mana, mlx5, qedr, rxe or
+  /// siw. Its settings replace the defaults, and the fields above apply on top of them. NULL or
+  /// empty for the plain device.
+  const char* provider;
 } cqrt_soft_options;
 
 /// What a software device has seen since it was made.
@@ -55,6 +63,9 @@ typedef struct cqrt_soft_counts {
   uint64_t open_cqs;
   uint64_t open_channels;
   uint64_t open_qps;
+  /// Calls that would have damaged the process on the imitated provider, such as the repeat of a
+  /// refused ibv_destroy_cq on siw. Here they do no damage.
+  uint64_t harmful_calls;
 } cqrt_soft_counts;
 
 /// A new device, for cqrt_device_attach. `options` may be NULL.
@@ -70,6 +81,11 @@ int cqrt_soft_complete(const cqrt_soft* soft, struct ibv_cq* cq, const struct ib
 int cqrt_soft_raise(const cqrt_soft* soft, const struct ibv_async_event* event);
 /// The device dies: IBV_EVENT_DEVICE_FATAL is its last event, and every later call fails with EIO.
 int cqrt_soft_kill(const cqrt_soft* soft);
+/// The adapter hangs. It takes posts until a work queue is full, and control calls, but it carries
+/// out, flushes and completes nothing, and raises no IBV_EVENT_QP_LAST_WQE_REACHED.
+int cqrt_soft_hang(const cqrt_soft* soft);
+/// Ends a hang, and does all that is due. A QP that was destroyed meanwhile leaves no entries.
+int cqrt_soft_resume(const cqrt_soft* soft);
 /// The `nth` control call from now (1 is the next; 0 cancels) fails once, with the positive errno
 /// value `error`. With `call`, such as "ibv_resize_cq", only calls of that name count. Calls that
 /// post, poll, arm or read an event count only when named.
