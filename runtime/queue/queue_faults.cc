@@ -23,8 +23,9 @@ void QueueState::on_fault_event(const DeviceEvent& event) {
       event.qp != nullptr ? "QP " + std::to_string(event.qp_num) : "a work queue";
   report({errno_code(ECONNABORTED),
           label() + ": " + source + " failed (" + ibv_event_type_str(event.type) +
-              "); retire it and connect again",
+              "); release it and connect again",
           event});
+  notify_core();  // Some providers make the QP's flushes only in a poll, and raise no event.
 }
 
 void QueueState::on_death(const DeviceEvents& device) {
@@ -54,9 +55,8 @@ void QueueState::report(const Error& error) {
 
 bool QueueFaults::add(Fault fault) {
   const auto bit = static_cast<unsigned>(fault);
-  // Polls that fail are a symptom of the other two, so they are the same news.
-  const unsigned same_news =
-      fault == Fault::polling ? ~0U : bit | static_cast<unsigned>(Fault::polling);
+  // Polls that fail are no news after either of the other two, of which they are a symptom.
+  const unsigned same_news = fault == Fault::polling ? ~0U : bit;
   return (bits_.fetch_or(bit) & same_news) == 0;
 }
 
@@ -72,10 +72,12 @@ void QueueFaults::tell_host(const Error& error, const Log& log) noexcept {
       unheard += " (and on_error threw: " + describe_current_exception() + ")";
     }
   }
-  // A handler may throw on every batch.
-  if (!std::has_single_bit(++unheard_errors_)) return;
-  if (unheard_errors_ > 2) {
-    unheard += " (error " + std::to_string(unheard_errors_) + " of this queue)";
+  // A handler may throw on every batch, which must not hide a fault that comes only once.
+  if (const int code = error.code().value(); code != EOVERFLOW && code != ENODEV) {
+    if (!std::has_single_bit(++unheard_errors_)) return;
+    if (unheard_errors_ > 2) {
+      unheard += " (error " + std::to_string(unheard_errors_) + " of this queue)";
+    }
   }
   log.write(LogLevel::error, unheard);
 }

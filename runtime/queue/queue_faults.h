@@ -11,7 +11,8 @@
 
 namespace cqrt::detail {
 
-/// A fault that lasts. Each is reported once.
+/// A fault that lasts: `polling` until a call succeeds, and the others for good. Each is reported
+/// once.
 enum class Fault : unsigned { overrun = 1, device_dead = 2, polling = 4 };
 
 /// A queue's lasting faults, and the host's `on_error`.

@@ -12,6 +12,7 @@
 #include <cstdlib>
 #include <stdexcept>
 
+#include "tests/support/failing_polls.h"
 #include "tests/support/link.h"
 #include "tests/support/rig.h"
 
@@ -19,6 +20,12 @@ namespace cqrt::test {
 namespace {
 
 using testing::SoftOptions;
+
+std::vector<int> codes_of(const Journal<Error>& errors) {
+  std::vector<int> codes;
+  for (const Error& error : errors.all()) codes.push_back(error.code().value());
+  return codes;
+}
 
 /// A queue that expects ids in order, and keeps its errors.
 struct Probe {
@@ -40,9 +47,7 @@ struct Probe {
     Journal<bool> fenced;
     queue.fence([&] { fenced.add(true); });
     EXPECT_TRUE(fenced.reaches(1));
-    std::vector<int> result;
-    for (const Error& error : errors.all()) result.push_back(error.code().value());
-    return result;
+    return codes_of(errors);
   }
 
   Sequence sequence;
@@ -95,6 +100,41 @@ TEST(Contained, AResizeMakesRoomForMore) {
   EXPECT_TRUE(probe.codes().empty());
 }
 
+/// A queue that always has a write in flight, for as long as its device takes them.
+struct Stream {
+  Stream(const Rig& rig, const Device& device)
+      : queue(rig.runtime->create_queue(device, {.on_completions =
+                                                     [this](Batch batch) {
+                                                       sequence.take(batch);
+                                                       if (!stopping) link->write(sequence.count());
+                                                     },
+                                                 .on_error = errors.recorder()})) {
+    link.emplace(queue.cq());
+    queue.post([this] { link->write(0); });
+  }
+  Stream(const Stream&) = delete;
+  Stream& operator=(const Stream&) = delete;
+  ~Stream() { stop(); }
+
+  /// Whether more writes come through, with none lost, repeated or failed so far.
+  [[nodiscard]] bool flows() const {
+    const std::uint64_t goal = sequence.count() + 100;
+    return eventually([&] { return sequence.count() >= goal; }) && sequence.faults() == 0 &&
+           errors.size() == 0;
+  }
+  void stop() {
+    stopping = true;
+    Journal<bool> stopped;
+    if (!queue.post([&] { stopped.add(true); })) std::ignore = stopped.reaches(1);
+  }
+
+  Sequence sequence;
+  Journal<Error> errors;
+  std::atomic<bool> stopping = false;
+  Queue queue;
+  std::optional<Link> link;
+};
+
 class DeadDevice : public ::testing::TestWithParam<bool> {};
 INSTANTIATE_TEST_SUITE_P(Contained, DeadDevice, ::testing::Bool());
 
@@ -102,33 +142,56 @@ TEST_P(DeadDevice, ItsQueuesAreToldOnceNothingSpinsAndAnotherDeviceGoesOn) {
   const Rig rig({.workers = 1});
   const testing::SoftDevice doomed;
   const Device device = rig.runtime->attach(doomed.context(), {.read_events = GetParam()});
-  Probe survivor(rig);
   Probe cold(rig, device);
-  std::optional<Link> link;
-  Journal<Error> hot_errors;
-  const Queue hot = rig.runtime->create_queue(device, {.on_completions =
-                                                           [&](Batch batch) {
-                                                             for (const ibv_wc& entry : batch) {
-                                                               link->write(entry.wr_id);
-                                                             }
-                                                           },
-                                                       .on_error = hot_errors.recorder()});
-  link.emplace(hot.cq());
-  hot.post([&] { link->write(0); });
-  ASSERT_TRUE(eventually([&] { return hot.stats().completions > 100; }));
+  ASSERT_TRUE(rig.falls_asleep());
+  Stream survivor(rig, rig.device);
+  Stream hot(rig, device);
+  ASSERT_TRUE(hot.flows() && survivor.flows());
 
   doomed.kill();
 
-  ASSERT_TRUE(hot_errors.reaches(1));
+  EXPECT_TRUE(survivor.flows());
+  ASSERT_TRUE(eventually([&] { return std::ranges::count(codes_of(hot.errors), ENODEV) != 0; }));
   ASSERT_TRUE(cold.errors.reaches(1));
+  EXPECT_TRUE(survivor.flows());
+  survivor.stop();
+  hot.stop();
   EXPECT_TRUE(rig.falls_asleep());
-  EXPECT_TRUE(survivor.works());
   EXPECT_EQ(cold.codes(), std::vector{ENODEV});
-  EXPECT_EQ(hot_errors.size(), 1U);
-  EXPECT_TRUE(hot_errors.at(0).code() == std::errc::no_such_device || !GetParam());
-  EXPECT_TRUE(survivor.codes().empty());
+  const std::vector<int> heard =
+      codes_of(hot.errors);  // A poll may fail before the cause is known.
+  EXPECT_EQ(heard, (heard.size() == 1 ? std::vector{ENODEV} : std::vector{EIO, ENODEV}));
   EXPECT_EQ(error_from([&] { Probe(rig, device); }).code(), std::errc::no_such_device);
-  link.reset();
+}
+
+TEST(Contained, AFailedPollHidesNeitherAnOverrunNorADeathThatFollows) {
+  FailingPolls failing;
+  const Rig rig({.soft = SoftOptions{}, .runtime = failing.hooks()});
+  ASSERT_TRUE(failing.start(rig));
+  Probe probe(rig);
+  ASSERT_TRUE(probe.errors.reaches(1));
+
+  for (unsigned twice = 0; twice < 2; ++twice) rig.soft->overrun(probe.queue.cq());
+  ASSERT_TRUE(probe.errors.reaches(2));
+  EXPECT_EQ(probe.codes(), (std::vector{EIO, EOVERFLOW}));
+  rig.soft->kill();
+  ASSERT_TRUE(probe.errors.reaches(3));
+  EXPECT_EQ(probe.codes(), (std::vector{EIO, EOVERFLOW, ENODEV}));
+}
+
+TEST(Contained, ErrorsThatWereLoggedBeforeDoNotKeepALastingFaultOutOfTheLog) {
+  const Rig rig({.soft = SoftOptions{}});
+  const Queue queue = rig.queue({.name = "deaf"});
+  Journal<bool> thrown;
+  for (unsigned count = 0; count < 4; ++count) queue.post([] { throw std::runtime_error("x"); });
+  queue.post([&] { thrown.add(true); });
+  ASSERT_TRUE(thrown.reaches(1));
+
+  rig.soft->overrun(queue.cq());
+  rig.soft->kill();
+
+  EXPECT_TRUE(eventually([&] { return rig.logged("'deaf'", "overran"); }));
+  EXPECT_TRUE(eventually([&] { return rig.logged("'deaf'", "has failed or been removed"); }));
 }
 
 TEST(Contained, ADeviceThatDiedCanBeOpenedAgainAndLeavesNothingBehind) {
@@ -170,13 +233,17 @@ TEST(Contained, APortFlapReachesTheHostInOrderAndQueuesKeepWorking) {
   Probe bystander(rig);
   Link link(flushed.queue.cq());
   for (unsigned id = 0; id < 10; ++id) ASSERT_EQ(link.receive(id), 0);
+  const Stream elsewhere(rig, rig.runtime->open("soft"));
+  ASSERT_TRUE(elsewhere.flows());
 
   set_port(false);
   link.move_to(IBV_QPS_ERR);
   EXPECT_TRUE(events.reaches(1));
+  EXPECT_TRUE(elsewhere.flows());
   set_port(true);
 
   ASSERT_TRUE(events.reaches(2));
+  EXPECT_TRUE(elsewhere.flows());
   EXPECT_EQ(events.at(0).type, IBV_EVENT_PORT_ERR);
   EXPECT_EQ(events.all().back().type, IBV_EVENT_PORT_ACTIVE);
   EXPECT_EQ(events.at(0).port, 1U);

@@ -8,6 +8,7 @@
 #include <deque>
 #include <thread>
 
+#include "tests/support/failing_polls.h"
 #include "tests/support/link.h"
 #include "tests/support/rig.h"
 
@@ -51,7 +52,6 @@ class Retiring : public ::testing::Test {
 
   Journal<std::uint64_t> handled;
   Journal<Outcome> outcomes;
-  std::atomic<const testing::SoftDevice*> failing = nullptr;  ///< Its polls are made to fail.
 };
 
 class SafeToRelease : public Retiring, public ::testing::WithParamInterface<Dispatch> {
@@ -380,34 +380,24 @@ TEST_F(Retiring, MarkersThatAreGivenUpDoNotOverrunTheCqOfAPausedQueue) {
 }
 
 TEST_F(Retiring, AFenceOutlastsFailingPollsWhileARetirementAndACloseGiveUp) {
-  const Rig rig({.soft = SoftOptions{}, .runtime = {.on_turn = [this](const Core&) {
-                                          if (const testing::SoftDevice* const soft = failing) {
-                                            soft->fail_call(1, EIO, "ibv_poll_cq");
-                                          }
-                                          return false;
-                                        }}});
+  FailingPolls failing;
+  const Rig rig({.soft = SoftOptions{}, .runtime = failing.hooks()});
   const Queue queue = rig.queue({.on_completions = handler(), .on_closed = note()});
   std::optional<Link> link(queue.cq());
-  const auto start_failing = [&] {
-    failing = &*rig.soft;
-    Journal<bool> turned;
-    rig.runtime->cores()[0].after(1ms, [&] { turned.add(true); }).detach();
-    ASSERT_TRUE(turned.reaches(1));
-  };
 
-  start_failing();
+  ASSERT_TRUE(failing.start(rig));
   rig.inject(queue, 1);
   queue.fence([&] { note()({}); });
   EXPECT_EQ(retire(queue, *link, 50ms), (Outcome{code(std::errc::io_error), 0}));
-  failing = nullptr;
+  failing.stop();
   ASSERT_TRUE(outcomes.reaches(2));
   EXPECT_EQ(outcomes.at(1), safe_after(1));
 
   link.reset();
-  start_failing();
+  ASSERT_TRUE(failing.start(rig));
   queue.close();
   EXPECT_TRUE(outcomes.reaches(3));
-  failing = nullptr;
+  failing.stop();
 }
 
 TEST_F(Retiring, RefusesAQpOfAnotherQueueAndAClosedQueue) {
