@@ -206,7 +206,8 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
   device->numa = placed.numa;
   for (const auto& core : cores_) {
     const unsigned index = core->index();
-    device->vectors.push_back(core->host_driven() ? index % vectors : placed.vectors[index]);
+    device->vectors.push_back({core->host_driven() ? index % vectors : placed.vectors[index],
+                               core->plan().vector.has_value()});
   }
   devices_[context.get()] = {device, device->events()};
   if (read_events) device->events()->start_reading();

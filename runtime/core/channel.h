@@ -24,8 +24,6 @@ class Channel final : private Watcher {
   /// An armed CQ has raised its event, or is leaving.
   void note_disarmed() { --armed_; }
 
-  [[nodiscard]] const std::shared_ptr<DeviceEvents>& device() const { return device_; }
-
   unsigned queues = 0;
 
  private:

@@ -97,7 +97,7 @@ unsigned PolledQueue::serve(unsigned limit) {
     const unsigned wanted = std::min(budget - taken, BatchBuffer::capacity);
     const int result = queue_->cq.poll(token_, {buffer->entries.data(), wanted});
     if (result < 0) [[unlikely]] {
-      on_failure("ibv_poll_cq", EIO, poll_failures_);
+      on_failed_poll(result);
       return taken;
     }
     if (paused_ || poll_failures_ != 0) [[unlikely]] {
@@ -165,14 +165,18 @@ void PolledQueue::on_empty() {
   if (given_up_ || queue_->faults.has(Fault::device_dead)) [[unlikely]] {
     return leave_hot_list(Heat::failing);
   }
-  if (worth_keeping_hot()) return;
+  if (worth_keeping_hot() || eventless_) return;
   if (armed_) return leave_hot_list(Heat::cold);
 
   // It stays hot for one more poll: a completion that landed since the last raises no event.
-  if (const int error = channel_.arm(queue_->cq, token_); error != 0) {
+  const int error = channel_->arm(queue_->cq, token_);
+  if (error == 0) {
+    armed_ = true;
+  } else if (error == EOPNOTSUPP || error == ENOSYS) {
+    do_without_events();
+  } else {
     return on_failure("ibv_req_notify_cq", error, arm_failures_);
   }
-  armed_ = true;
   if (std::exchange(arm_failures_, 0) != 0) note_recovery();
 }
 
@@ -183,7 +187,7 @@ bool PolledQueue::worth_keeping_hot() const {
 
 void PolledQueue::on_event() {
   queue_->cq.count_event();
-  if (std::exchange(armed_, false)) channel_.note_disarmed();
+  if (std::exchange(armed_, false)) channel_->note_disarmed();
   if (heat_ == Heat::cold) make_hot();
 }
 

@@ -64,6 +64,8 @@ class PolledQueue final : private Poller {
   void pass_milestones(bool cq_empty);
   void watch_consumer();
   void tell_waiters();
+  void do_without_events();
+  void on_failed_poll(int result);
   void on_failure(const char* call, int error, unsigned& failures);
   void retry_later(unsigned failures);
   void note_recovery();
@@ -80,6 +82,7 @@ class PolledQueue final : private Poller {
   bool paused_ = false;
   bool closing_ = false;
   bool given_up_ = false;
+  bool eventless_ = false;      // It can never be armed, so it never goes cold.
   unsigned handled_seen_ = 0;   // Modulo 2^32.
   unsigned poll_failures_ = 0;  // In a row, as is the next.
   unsigned arm_failures_ = 0;
@@ -88,8 +91,8 @@ class PolledQueue final : private Poller {
   std::uint64_t poll_limit_ = UINT64_MAX;  // Set by poll_rest.
   Time empty_since_{};
   SpinWindow window_;
-  Milestones milestones_;  // Against `polled_`.
-  Channel& channel_;
+  Milestones milestones_;   // Against `polled_`.
+  Channel* const channel_;  // Null if the CQ has none.
   Timers::Id retry_timer_{};
   std::unique_ptr<PolledQueue> self_;
 };

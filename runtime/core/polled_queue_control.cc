@@ -12,7 +12,7 @@ namespace {
 
 constexpr Duration first_retry = std::chrono::milliseconds(1);
 constexpr unsigned most_retry_doublings = 10;
-/// After this many, a close stops waiting for what the CQ may hold.
+/// After this many, nothing waits any more for what a closing or overrun CQ may hold.
 constexpr unsigned failures_of_a_broken_cq = 4;
 
 /// A busy core keeps a few queues hot whatever their gaps. The rest must earn it.
@@ -20,10 +20,11 @@ WaitMode queue_wait_mode(WaitMode core) {
   return core == WaitMode::busy ? WaitMode::adaptive : core;
 }
 
-Channel& channel_of(const Cq& cq, QueueSet& set) {
+Channel* channel_of(const Cq& cq, QueueSet& set) {
   ibv_comp_channel* const channel = cq.handle()->channel;
-  return set.channels.try_emplace(channel, set.reactor, channel, cq.device().events())
-      .first->second;
+  if (channel == nullptr) return nullptr;
+  return &set.channels.try_emplace(channel, set.reactor, channel, cq.device().events())
+              .first->second;
 }
 
 }  // namespace
@@ -32,7 +33,11 @@ void PolledQueue::attach(QueueSet& set, std::shared_ptr<QueueState> queue) {
   auto owner = std::make_unique<PolledQueue>(set, std::move(queue));
   PolledQueue& self = *owner;
   self.self_ = std::move(owner);
-  ++self.channel_.queues;
+  if (self.channel_ != nullptr) {
+    ++self.channel_->queues;
+  } else {
+    self.do_without_events();
+  }
   // It has never been armed, so no event names it yet.
   self.queue_->cq.handle()->cq_context = &self;
   self.queue_->poller = &self;
@@ -68,8 +73,7 @@ void PolledQueue::after_delivery(std::function<void()> action) {
 }
 
 void PolledQueue::after_polling(std::function<void()> action) {
-  // A CQ that never runs empty has still given up all that it holds now after one CQ's worth.
-  milestones_.add(polled_ + queue_->cq.capacity(), std::move(action));
+  milestones_.add(polled_ + queue_->cq.one_cqs_worth(), std::move(action));
   make_hot();
 }
 
@@ -95,12 +99,27 @@ void PolledQueue::tell_waiters() {
   after_polling([this, waiters] { waiters->end(waiters_error_); });
 }
 
+void PolledQueue::do_without_events() {
+  eventless_ = true;
+  if (set_.plan.wait != WaitMode::busy) queue_->cq.device().warn_of_polling();
+}
+
+void PolledQueue::on_failed_poll(int result) {
+  if (result != -EINVAL || !queue_->cq.device().provider().stale_entry_fails_poll) {
+    return on_failure("ibv_poll_cq", EIO, poll_failures_);
+  }
+  // The poll took one entry out, and the next turn goes on behind it.
+  set_.clock.note_work();
+  ++polled_;
+  pass_milestones(/*cq_empty=*/false);
+}
+
 void PolledQueue::on_failure(const char* call, int error, unsigned& failures) {
   const bool dead = queue_->faults.has(Fault::device_dead);
   if (++failures == 1 && !dead) {
     // An async event may give the true cause, in which case this is no news.
     set_.links.services->housekeeping.mailbox().post(
-        [queue = queue_, device = channel_.device(),
+        [queue = queue_, device = queue_->cq.device().events(),
          failure = call_failed(queue_->label(), call, error,
                                "cqrt keeps trying; if the device has failed (see the kernel log), "
                                "close the queue")] {
@@ -111,7 +130,8 @@ void PolledQueue::on_failure(const char* call, int error, unsigned& failures) {
   end_pause();
   // A fence must not pass entries that a later poll could deliver. So it waits for a CQ that may
   // recover, and a CQ that is given up is never polled again.
-  given_up_ = dead || (closing_ && poll_failures_ >= failures_of_a_broken_cq);
+  const bool ending = closing_ || queue_->faults.has(Fault::overrun);
+  given_up_ = dead || (ending && poll_failures_ >= failures_of_a_broken_cq);
   pass_milestones(/*cq_empty=*/given_up_);
   if (!hot()) return;
   leave_hot_list(Heat::failing);
@@ -137,7 +157,7 @@ void PolledQueue::end_pause() {
 }
 
 void PolledQueue::poll_rest(std::function<void()> action) {
-  poll_limit_ = polled_ + queue_->cq.capacity();
+  poll_limit_ = polled_ + queue_->cq.one_cqs_worth();
   milestones_.add(poll_limit_, [this, action = std::move(action)] {
     leave_hot_list(Heat::spent);
     end_pause();
@@ -150,8 +170,8 @@ PollToken PolledQueue::detach() {
   set_.reactor.timers().cancel(retry_timer_);
   ibv_cq* const cq = queue_->cq.handle();
   cq->cq_context = nullptr;  // From here the channel acks its events one by one.
-  if (armed_) channel_.note_disarmed();
-  if (--channel_.queues == 0) set_.channels.erase(cq->channel);
+  if (armed_) channel_->note_disarmed();
+  if (channel_ != nullptr && --channel_->queues == 0) set_.channels.erase(cq->channel);
   return std::move(token_);
 }
 

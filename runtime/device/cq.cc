@@ -17,10 +17,7 @@ void Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned dep
                 const std::string& label) {
   device_ = std::move(device);
   ibv_cq* cq = nullptr;
-  const int error = device_->verbs().create_cq(device_->context(), size_for(depth), nullptr,
-                                               device_->channel_of(core),
-                                               static_cast<int>(device_->vectors[core]), cq);
-  if (error != 0) {
+  if (const int error = device_->create_cq(core, size_for(depth), cq); error != 0) {
     throw call_failed(label + " on " + device_->label(),
                       "ibv_create_cq with depth " + std::to_string(depth), error,
                       error == ENOMEM || error == EPERM ? locked_memory_cure() : "");
@@ -62,6 +59,7 @@ void Cq::count_event() {
 }
 
 int Cq::resize(unsigned depth) {
+  if (!device_->provider().may_resize) return EOPNOTSUPP;
   if (const int error = device_->verbs().resize_cq(handle(), size_for(depth))) return error;
   note_size(depth);
   return 0;
@@ -82,9 +80,11 @@ int SpentCq::destroy() {
   device_->events()->remove_listener(cq_);
   const int error = device_->verbs().destroy_cq(cq_);
   // On a dead device the kernel has already destroyed it.
-  if (error != 0 && error != EIO && error != ENODEV) return error;
+  const bool gone = error == 0 || error == EIO || error == ENODEV;
+  if (!gone && device_->provider().may_repeat_destroy) return error;
+  if (!gone) device_->note_leaked_cq();
   device_.reset();  // Before `on_closed`, after which the host may close a borrowed context.
-  return 0;
+  return gone ? 0 : error;
 }
 
 }  // namespace cqrt::detail

@@ -38,9 +38,12 @@ class SpentCq {
  public:
   SpentCq(std::shared_ptr<DeviceState> device, ibv_cq* cq) : device_(std::move(device)), cq_(cq) {}
 
-  /// Returns 0 if the CQ is gone, and otherwise an errno value, after which it may be called again.
-  /// It blocks while one of the CQ's events has been read and not acked.
+  /// Returns 0 if the CQ is gone, and otherwise an errno value. It blocks while one of the CQ's
+  /// events has been read and not acked.
   int destroy();
+  /// Whether `destroy` may be called. False once the CQ is gone, and once it has been leaked
+  /// because its provider does not survive a second try.
+  [[nodiscard]] bool remains() const { return device_ != nullptr; }
   /// Leaves the CQ to its device, which tries once more when it ends.
   void abandon() { std::exchange(device_, nullptr)->adopt(cq_); }
 
@@ -52,7 +55,7 @@ class SpentCq {
 /// A completion queue, from its creation until its last poll.
 ///
 /// Thread: calls that take the token are its holder's, `count_event` is the home core's, and the
-/// rest are any thread's. `device` and `resize` must come before `withdraw`.
+/// rest are any thread's. `device`, `one_cqs_worth` and `resize` must come before `withdraw`.
 class Cq {
  public:
   explicit Cq(unsigned ack_batch) : acks_(ack_batch) {}
@@ -63,7 +66,7 @@ class Cq {
   /// There is only one, so call this once.
   PollToken take_token();
 
-  /// Returns the number of entries, or a negative number that says nothing about the cause.
+  /// Returns the number of entries, or a negative number whose meaning depends on the provider.
   [[nodiscard]] int poll(const PollToken& token, std::span<ibv_wc> entries) const {
     assert(token.cq_ == handle());
     return ibv_poll_cq(token.cq_, static_cast<int>(entries.size()), entries.data());
@@ -79,8 +82,12 @@ class Cq {
 
   [[nodiscard]] ibv_cq* handle() const { return handle_.load(); }
   [[nodiscard]] DeviceState& device() const { return *device_; }
-  /// At least as many entries as the CQ holds.
+  /// The greatest size that the device has reported for the CQ.
   [[nodiscard]] unsigned capacity() const { return capacity_.load(); }
+  /// After this many entries, a CQ that never runs empty has given all that it holds now.
+  [[nodiscard]] std::uint64_t one_cqs_worth() const {
+    return std::uint64_t{capacity()} * device_->provider().rings;
+  }
   /// How many of the markers that `retire` posts fit beside the host's requests.
   [[nodiscard]] unsigned marker_room() const { return marker_room_.load(); }
   void read(QueueStats& into) const;

@@ -28,6 +28,7 @@ DeviceState::DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<S
                          DeviceOptions options)
     : context_(std::move(context)),
       verbs_(Verbs::of(context_.get())),
+      provider_(Provider::of(context_.get())),
       name_(static_cast<const char*>(context_->device->name)),
       services_(std::move(services)),
       events_(std::make_shared<DeviceEvents>(context_.get(), label(), services_,
@@ -47,18 +48,20 @@ DeviceState::~DeviceState() {
   events_->stop();
   const auto in_use = std::ranges::count_if(
       adopted_, [this](ibv_cq* cq) { return verbs_.destroy_cq(cq) == EBUSY; });
+  const bool cqs_remain = in_use != 0 || leaked_cqs_ != 0;
   for (ibv_comp_channel* const channel : channels_) {
     if (channel == nullptr) continue;
     const int fd = channel->fd;
     // On a dead device libibverbs keeps counting the CQs whose destruction failed.
-    if (verbs_.destroy_comp_channel(channel) == EBUSY && in_use == 0) close(fd);
+    if (verbs_.destroy_comp_channel(channel) == EBUSY && !cqs_remain) close(fd);
   }
-  if (in_use == 0) return;
-  services_->log.write(LogLevel::warning,
-                       label() + ": QPs still use " + std::to_string(in_use) +
-                           " of its CQs, so they and the context stay open; destroy QPs before "
-                           "the Runtime or the last Device");
-  leave_open(std::move(context_));
+  if (in_use != 0) {
+    services_->log.write(LogLevel::warning,
+                         label() + ": QPs still use " + std::to_string(in_use) +
+                             " of its CQs, so they and the context stay open; destroy QPs before "
+                             "the Runtime or the last Device");
+  }
+  if (cqs_remain) leave_open(std::move(context_));
 }
 
 std::string DeviceState::label() const { return "device " + quote(name_); }
@@ -80,15 +83,64 @@ ibv_comp_channel* DeviceState::channel_of(unsigned core) {
   return channels_[core] = channel;
 }
 
+int DeviceState::create_cq(unsigned core, int size, ibv_cq*& cq) {
+  ibv_comp_channel* channel = channel_of(core);
+  const auto create_on = [&](unsigned vector) {
+    const int error =
+        verbs_.create_cq(context(), size, nullptr, channel, static_cast<int>(vector), cq);
+    if (error == 0) working_vector_ = vector;
+    return error;
+  };
+  const Vector planned = vectors[core];
+  const int error = create_on(planned.number);
+  if (error == EOPNOTSUPP) {
+    channel = nullptr;
+    return create_on(planned.number);
+  }
+  if (error == 0 || !provider_.lazy_vectors || planned.named) return error;
+
+  // The error does not say whether the vector was the cause, so only one other is tried.
+  unsigned other = working_vector_;
+  if (other == planned.number) other = (other + 1) % std::max(context()->num_comp_vectors, 1);
+  if (other == planned.number || create_on(other) != 0) return error;
+  warn_once(warned_of_vector_,
+            call_failed(label(), "ibv_create_cq on vector " + std::to_string(planned.number), error,
+                        "vector " + std::to_string(other) +
+                            " is used instead, whose interrupts may reach a distant CPU; see the "
+                            "kernel log")
+                .what());
+  return 0;
+}
+
+void DeviceState::warn_of_polling() {
+  warn_once(warned_of_polling_,
+            label() +
+                " has no completion events, so the cores that serve it poll without sleeping; set "
+                "`wait: busy` to silence this");
+}
+
 void DeviceState::moderate(ibv_cq* cq, const Moderation& moderation) {
   const int error = verbs_.moderate_cq(cq, static_cast<std::uint16_t>(moderation.count),
                                        static_cast<std::uint16_t>(moderation.period.count()));
-  if (error == 0 || moderation_refused_.exchange(true)) return;
-  services_->log.write(LogLevel::warning,
-                       call_failed(label(), "ibv_modify_cq", error,
-                                   "its queues work without interrupt moderation; remove "
-                                   "`moderation` from the config to silence this")
-                           .what());
+  if (error == 0) return;
+  std::string cure = "remove `moderation` from the config to silence this";
+  if (moderation.period > provider_.longest_moderation) {
+    cure = std::string(provider_.name) + " takes a period of at most " +
+           std::to_string(provider_.longest_moderation.count()) + " us, so lower it in the config";
+  }
+  warn_once(warned_of_moderation_,
+            call_failed(label(), "ibv_modify_cq", error,
+                        "its queues work without interrupt moderation; " + cure)
+                .what());
+}
+
+void DeviceState::warn_once(std::atomic<bool>& warned, const std::string& text) {
+  if (!warned.exchange(true)) services_->log.write(LogLevel::warning, text);
+}
+
+void DeviceState::note_leaked_cq() {
+  const std::lock_guard lock(mutex_);
+  ++leaked_cqs_;
 }
 
 void DeviceState::adopt(ibv_cq* cq) {

@@ -13,6 +13,7 @@
 
 #include "runtime/base/services.h"
 #include "runtime/device/device_events.h"
+#include "runtime/device/provider.h"
 #include "runtime/device/verbs.h"
 
 namespace cqrt::detail {
@@ -29,6 +30,7 @@ class DeviceState {
 
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
   [[nodiscard]] const Verbs& verbs() const { return verbs_; }
+  [[nodiscard]] const Provider& provider() const { return provider_; }
   [[nodiscard]] const std::string& name() const { return name_; }
   /// "device 'NAME'", for messages.
   [[nodiscard]] std::string label() const;
@@ -36,29 +38,48 @@ class DeviceState {
   [[nodiscard]] const std::shared_ptr<Services>& services() const { return services_; }
   [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return events_; }
 
-  /// Makes it on first use. Throws Error.
-  ibv_comp_channel* channel_of(unsigned core);
+  /// Makes a CQ on that core's channel and vector. It has no channel if the device has no
+  /// completion events. Returns 0 or an errno value, and throws Error if the channel fails.
+  int create_cq(unsigned core, int size, ibv_cq*& cq);
+  /// Warns, once, that the device has no completion events, so a core that could sleep will not.
+  void warn_of_polling();
   /// Warns, once, if the device refuses.
   void moderate(ibv_cq* cq, const Moderation& moderation);
   /// Takes over a CQ that QPs still used when the runtime ended.
   void adopt(ibv_cq* cq);
+  /// A CQ will never be destroyed, so its channel and the context must stay too.
+  void note_leaked_cq();
+
+  struct Vector {
+    unsigned number;
+    bool named;  ///< By the config, so no other will do.
+  };
 
   // Set before the device is shared.
   std::optional<unsigned> numa;
-  std::vector<unsigned> vectors;  ///< By core.
+  std::vector<Vector> vectors;  ///< By core.
 
  private:
+  ibv_comp_channel* channel_of(unsigned core);
+  void warn_once(std::atomic<bool>& warned, const std::string& text);
+
   std::shared_ptr<ibv_context> context_;
   const Verbs& verbs_;
+  const Provider& provider_;
   const std::string name_;
   const std::shared_ptr<Services> services_;
   const std::shared_ptr<DeviceEvents> events_;
   unsigned max_depth_ = 0;
-  std::atomic<bool> moderation_refused_ = false;
+  // These order nothing.
+  std::atomic<unsigned> working_vector_ = 0;  // The last that took a CQ.
+  std::atomic<bool> warned_of_moderation_ = false;
+  std::atomic<bool> warned_of_polling_ = false;
+  std::atomic<bool> warned_of_vector_ = false;
 
   std::mutex mutex_;
   std::vector<ibv_comp_channel*> channels_;  // By core.
   std::vector<ibv_cq*> adopted_;
+  unsigned leaked_cqs_ = 0;
 };
 
 }  // namespace cqrt::detail

@@ -20,6 +20,7 @@ struct Closer::Disposal {
   SpentCq cq;               // The destroy thread's while an attempt is under way.
   SharedQueue unannounced;  // The housekeeping thread's. Null once `on_closed` is on its way.
   Duration retry_delay = first_retry;
+  bool leaked = false;  // The housekeeping thread's copy of what `cq` said last.
 };
 
 /// 1. Any thread asks for the close, and the queue takes no new work.
@@ -64,18 +65,19 @@ void Closer::try_destroy(const std::shared_ptr<Disposal>& disposal) {
             const int error = disposal->cq.destroy();
             const bool heard = services->housekeeping.mailbox().post(
                 [this, disposal, error] { conclude(disposal, error); });
-            if (!heard && error != 0) disposal->cq.abandon();
+            if (!heard && disposal->cq.remains()) disposal->cq.abandon();
           },
       .on_overdue = [this, disposal] { announce(*disposal, ETIMEDOUT); },
   });
 }
 
 /// 6. The housekeeping thread learns the outcome. If QPs still use the CQ, the close goes on all
-/// the same, and step 5 is repeated until they are gone.
+/// the same, and step 5 is repeated until they are gone, on a provider that can bear that.
 void Closer::conclude(const std::shared_ptr<Disposal>& disposal, int error) {
   destroys_.keep_checking();
+  disposal->leaked = error != 0 && !disposal->cq.remains();
   announce(*disposal, error);
-  if (error == 0) return;
+  if (!disposal->cq.remains()) return;
   awaiting_retry_.insert(disposal);
   services_->housekeeping.timers().after(disposal->retry_delay, [this, disposal] {
     awaiting_retry_.erase(disposal);
@@ -93,10 +95,13 @@ void Closer::announce(Disposal& disposal, int error) {
     const char* cause = "";
     if (error == EBUSY) cause = "QPs still use its CQ: retire and destroy them before the close. ";
     if (error == ETIMEDOUT) cause = "an async event of its CQ was read and not acked: ack it. ";
-    services_->log.write(LogLevel::warning,
-                         call_failed(queue->label(), "ibv_destroy_cq", error,
-                                     std::string(cause) + "cqrt destroys the CQ once it can")
-                             .what());
+    const std::string outlook = disposal.leaked
+                                    ? "The CQ is leaked and its context stays open, because a "
+                                      "second try is not known to be safe on this provider"
+                                    : "cqrt destroys the CQ once it can";
+    services_->log.write(
+        LogLevel::warning,
+        call_failed(queue->label(), "ibv_destroy_cq", error, cause + outlook).what());
   }
   queue->home().mailbox().post([this, queue, error] {
     queue->lifecycle.advance(CloseStep::on_closed);

@@ -1,0 +1,96 @@
+#include "runtime/device/provider.h"
+
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+
+#include "runtime/soft/device.h"
+
+namespace cqrt::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// docs/providers.md says what each row rests on.
+constexpr std::array providers = {
+    Provider{.name = "bnxt_re",
+             .polling_flushes = true,
+             .may_repeat_destroy = false,
+             .may_resize = false},
+    Provider{.name = "cxgb4", .returns_send_markers = false, .returns_receive_markers = false},
+    // Its rings are polled in turn, and it does not say how many it has, so this leaves a margin.
+    Provider{.name = "efa",
+             .returns_send_markers = false,
+             .returns_receive_markers = false,
+             .rings = 16,
+             .stale_entry_fails_poll = true},
+    Provider{.name = "erdma", .returns_send_markers = false, .returns_receive_markers = false},
+    Provider{.name = "hfi1", .returns_receive_markers = false},
+    Provider{.name = "hns"},
+    // `cq->cqe` is the size that was asked for, and the ring is larger.
+    Provider{.name = "irdma", .rings = 4},
+    Provider{.name = "mana", .returns_send_markers = false, .returns_receive_markers = false},
+    Provider{.name = "mlx4"},
+    Provider{.name = "mlx5", .lazy_vectors = true, .longest_moderation = 4095us},
+    Provider{.name = "qedr", .raises_last_wqe_event = false},
+    Provider{.name = "rxe"},
+    Provider{.name = "siw",
+             .returns_send_markers = false,
+             .returns_receive_markers = false,
+             .raises_last_wqe_event = false,
+             .may_repeat_destroy = false},
+    Provider{.name = "soft"},
+};
+
+constexpr Provider unknown{.name = "unknown", .may_repeat_destroy = false};
+
+/// "mlx5" for libmlx5.so.1 or libmlx5-rdmav34.so. A device's own name would not do, since udev and
+/// administrators change it.
+std::string_view library_serving(const ibv_context* context) {
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(context->ops.poll_cq), &library) == 0) return {};
+  std::string_view name = library.dli_fname;
+  name.remove_prefix(name.rfind('/') + 1);
+  if (!name.starts_with("lib")) return {};
+  name = name.substr(3, name.find_first_of("-.") - 3);
+  return name == "hfi1verbs" ? "hfi1" : name;
+}
+
+}  // namespace
+
+const Provider& Provider::of(ibv_context* context) {
+  if (!soft::is_soft(context)) return named(library_serving(context));
+  const std::string_view imitated = soft::Device::of(context).options.provider;
+  return named(imitated.empty() ? soft::device_name : imitated);
+}
+
+const Provider& Provider::named(std::string_view name) {
+  const auto* const found = std::ranges::find(providers, name, &Provider::name);
+  return found == providers.end() ? unknown : *found;
+}
+
+std::string Provider::describe() const {
+  std::string text = "retire drains with markers";
+  if (!returns_send_markers) {
+    text = "retire cannot confirm a drain, so use release";
+  } else if (!returns_receive_markers) {
+    text = "retire cannot drain a QP's own receives, so use release";
+  } else if (!raises_last_wqe_event) {
+    text = "retire cannot drain a QP on an SRQ, so use release";
+  }
+  const auto add_if = [&text](bool holds, const std::string& trait) {
+    if (holds) text += "; " + trait;
+  };
+  add_if(polling_flushes, "a draining QP's queues are polled");
+  add_if(!may_repeat_destroy, "a CQ that is closed before its QPs are destroyed is leaked");
+  add_if(!may_resize, "CQs are not resized");
+  add_if(rings > 1, "a CQ may hold more than its size");
+  add_if(stale_entry_fails_poll, "a poll that fails on a destroyed QP's entry is no fault");
+  add_if(lazy_vectors, "another vector is tried if one fails");
+  add_if(longest_moderation < Provider().longest_moderation,
+         "moderation takes at most " + std::to_string(longest_moderation.count()) + " us");
+  return text;
+}
+
+}  // namespace cqrt::detail
