@@ -121,9 +121,12 @@ void settle_async_events(Handle& handle, Lock& lock) {
   }
 }
 
-/// Whether a CQ of `old_depth` may have `depth` entries, as an errno value.
-int check_depth(const Device& device, int old_depth, int depth) {
+/// Rounds `depth` up as the profile does. Returns whether a CQ of `old_depth` may have that many
+/// entries, as an errno value.
+int settle_depth(const Device& device, int old_depth, int& depth) {
   if (depth < 1 || std::cmp_greater(depth, device.options.max_depth)) return EINVAL;
+  depth = static_cast<int>(
+      std::min<std::uint64_t>(device.profile.round_depth(depth), device.options.max_depth));
   if (!device.options.cqs_lock_memory || depth <= old_depth) return 0;
   rlimit limit{};
   getrlimit(RLIMIT_MEMLOCK, &limit);
@@ -158,6 +161,8 @@ int query_device(ibv_context* context, ibv_device_attr& attributes) {
     attributes.max_sge = attributes.max_sge_rd = attributes.max_srq_sge = max_sge;
     attributes.max_qp_rd_atom = attributes.max_qp_init_rd_atom = max_reads_in_flight;
     attributes.atomic_cap = IBV_ATOMIC_GLOB;
+    if (!device.profile.has_srqs)
+      attributes.max_srq = attributes.max_srq_wr = attributes.max_srq_sge = 0;
     attributes.max_pkeys = 1;
     attributes.phys_port_cnt = 1;
     return 0;
@@ -221,8 +226,8 @@ int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channe
     if (vector < 0 || vector >= context->num_comp_vectors) return EINVAL;
     if (channel != nullptr && channel->context != context) return EBADF;
     if (channel != nullptr && !device.options.completion_events) return EOPNOTSUPP;
-    if (const int error = check_depth(device, 0, depth)) return error;
-    const auto made = make<Cq>(device, depth);
+    if (const int error = settle_depth(device, 0, depth)) return error;
+    const auto made = make<Cq>(device, depth, device.profile.rings);
     if (channel != nullptr) made->made_on = {Channel::of(channel).self};
     made->channel = channel;
     made->cq_context = cq_context;
@@ -235,18 +240,25 @@ int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channe
 }
 
 int resize_cq(ibv_cq* cq, int depth) {
-  return control(cq->context, Call::resize_cq, [&](Device& device) {
+  Device& owner = Device::of(cq->context);
+  // The library itself turns down a depth beyond the limit, before it can do harm.
+  const bool reaches_kernel = std::cmp_less_equal(depth, owner.options.max_depth);
+  const int result = control(cq->context, Call::resize_cq, [&](Device& device) {
+    if (!device.profile.resizes) return EOPNOTSUPP;
     const int old_depth = cq->cqe;
-    if (const int error = check_depth(device, old_depth, depth)) return error;
+    if (const int error = settle_depth(device, old_depth, depth)) return error;
     if (const int error = Cq::of(cq).resize(depth)) return error;
     device.cq_entries += depth - old_depth;
     return 0;
   });
+  if (result != 0 && reaches_kernel && owner.profile.refused_resize_harms) ++owner.harmful_calls;
+  return result;
 }
 
 int modify_cq(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us) {
   return control(cq->context, Call::modify_cq, [&](Device& device) {
     if (!device.options.moderation) return EOPNOTSUPP;
+    if (period_us > device.profile.longest_moderation_us) return EINVAL;
     Cq::of(cq).settings.moderation_count = count;
     Cq::of(cq).settings.moderation_period_us = period_us;
     return 0;
@@ -255,7 +267,12 @@ int modify_cq(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us) {
 
 int destroy_cq(ibv_cq* cq) {
   Cq& doomed = Cq::of(cq);
-  return destroy(doomed, Call::destroy_cq, [&](Device& device, Lock& lock) {
+  if (doomed.owner->profile.refusal_spoils_destroy_and_arm && doomed.destroy_refused) {
+    ++doomed.owner->harmful_calls;
+  }
+  bool freed = false;
+  const int error = destroy(doomed, Call::destroy_cq, [&](Device& device, Lock& lock) {
+    freed = true;
     const std::uint32_t read = doomed.silence();
     const std::uint32_t async_read = device.async_events.withdraw(doomed.async_tally);
     if (!await_acks(doomed, doomed.comp_events_completed, read, lock) ||
@@ -266,10 +283,13 @@ int destroy_cq(ibv_cq* cq) {
     device.cq_entries -= doomed.cqe;
     device.cqs.erase(&doomed);
   });
+  if (!freed) doomed.destroy_refused = true;
+  return error;
 }
 
 int create_srq(ibv_pd* pd, const ibv_srq_init_attr& attributes, ibv_srq*& srq) {
   return control(pd->context, Call::create_srq, [&](Device& device) {
+    if (!device.profile.has_srqs) return EOPNOTSUPP;
     const ibv_srq_attr& size = attributes.attr;
     if (size.max_wr == 0 || size.max_wr > max_requests || size.max_sge > max_sge) return EINVAL;
     const auto made = make<Srq>(device, size);
@@ -291,7 +311,7 @@ int create_qp(ibv_pd* pd, const ibv_qp_init_attr& attributes, ibv_qp*& qp) {
   return control(pd->context, Call::create_qp, [&](Device& device) {
     if (const int error = check_qp(&device, attributes)) return error;
     if (device.qps.size() == max_objects) return ENOMEM;
-    const auto made = make<Qp>(device, attributes, device.hung);
+    const auto made = make<Qp>(device, attributes, device);
     made->made_on = {Pd::of(pd).self, Cq::of(made->send_cq).self, Cq::of(made->recv_cq).self};
     if (made->srq != nullptr) made->made_on.push_back(Srq::of(made->srq).self);
     made->pd = pd;
@@ -310,10 +330,12 @@ int modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
 }
 
 int query_qp(ibv_qp* qp, ibv_qp_state& state, ibv_qp_cap& sizes) {
-  if (const int error = Device::of(qp->context).faults.check(Call::query_qp)) return error;
-  const bool reports = Device::of(qp->context).options.reports_qp_state;
+  Device& device = Device::of(qp->context);
+  if (const int error = device.faults.check(Call::query_qp)) return error;
+  if (!device.profile.has_query_qp) return EOPNOTSUPP;
+  const bool reports = device.options.reports_qp_state;
   state = reports ? Qp::of(qp).actual_state() : ibv_qp_state{};
-  sizes = reports ? Qp::of(qp).limits() : ibv_qp_cap{};
+  sizes = reports || device.profile.always_reports_sizes ? Qp::of(qp).limits() : ibv_qp_cap{};
   return 0;
 }
 
@@ -322,7 +344,7 @@ int destroy_qp(ibv_qp* qp) {
   const std::shared_ptr<Device> owner = doomed.owner;  // The follow-up outlives the QP.
   Followup followup(*owner);
   return destroy(doomed, Call::destroy_qp, [&](Device& device, Lock& lock) {
-    doomed.reset(followup);
+    doomed.end(followup);
     settle_async_events(doomed, lock);
     device.qps.erase(doomed.qp_num);
     if (device.options.reuse_qp_numbers) {

@@ -6,7 +6,11 @@
 
 namespace cqrt::soft {
 
-Cq::Cq(int depth) : ibv_cq{}, ring_(new ibv_wc[depth]), depth_(depth) {
+Cq::Cq(int depth, std::uint32_t rings)
+    : ibv_cq{},
+      rings_(rings),
+      ring_(new ibv_wc[std::size_t{rings} * depth]),
+      depth_(rings * depth) {
   cqe = depth;
   link_.cq = this;
 }
@@ -60,6 +64,60 @@ inline void Cq::copy_oldest(std::uint32_t count, ibv_wc* entries) {
   }
 }
 
+int Cq::poll_by_profile(int wanted, ibv_wc* entries) {
+  if (wanted <= 0) return 0;
+  const std::lock_guard lock(pending_flushes.mutex);
+  int count = 0;
+  while (count < wanted && poll(1, entries + count) == 1) {
+    if (entries[count].qp_num != orphan) {
+      ++count;
+      continue;
+    }
+    ++discarded_;
+    if (owner->profile.orphans == Orphans::fail_poll) return count > 0 ? count : -EINVAL;
+  }
+  const int made_up = pending_flushes.take({entries + count, entries + wanted});
+  if (made_up > 0) made_up_ += made_up;
+  return count + made_up;
+}
+
+void Cq::disown(std::uint32_t qp_number) {
+  const Orphans fate = owner->profile.orphans;
+  if (fate == Orphans::delivered) return;
+  const std::lock_guard polls(pending_flushes.mutex);
+  pending_flushes.drop(qp_number);
+  const std::lock_guard writers(write_lock_);
+  const std::lock_guard readers(read_lock_);
+  if (fate == Orphans::removed) return remove_entries(qp_number);
+  for (std::uint64_t place = 0, held = written_ - polled_; place < held; ++place) {
+    ibv_wc& entry = ring_[(read_index_ + place) % depth_];
+    if (entry.qp_num == qp_number) entry.qp_num = orphan;
+  }
+}
+
+/// Needs both locks. The others move towards the newest, since `added_` must never go back.
+void Cq::remove_entries(std::uint32_t qp_number) {
+  std::uint64_t removed = 0;
+  for (std::uint64_t place = written_ - polled_; place-- > 0;) {
+    const ibv_wc entry = ring_[(read_index_ + place) % depth_];
+    if (entry.qp_num == qp_number) {
+      ++removed;
+    } else {
+      ring_[(read_index_ + place + removed) % depth_] = entry;
+    }
+  }
+  read_index_ = (read_index_ + removed) % depth_;
+  polled_ += removed;
+  discarded_ += removed;
+}
+
+void Cq::notify(Followup& followup) {
+  const std::lock_guard lock(write_lock_);
+  if (overran_) return;  // Or silence() has run.
+  armed_ = Armed::all;
+  fire(followup);
+}
+
 void Cq::arm(bool solicited_only) {
   arms_.fetch_add(1, std::memory_order_relaxed);
   if (solicited_only) {
@@ -91,7 +149,8 @@ void Cq::ack(unsigned count) {
 }
 
 int Cq::resize(int depth) {
-  Ring ring(new ibv_wc[depth]);
+  const std::uint32_t slots = rings_ * depth;
+  Ring ring(new ibv_wc[slots]);
   const std::lock_guard writers(write_lock_);
   const std::lock_guard readers(read_lock_);
   known_polled_ = polled_;
@@ -99,7 +158,8 @@ int Cq::resize(int depth) {
   if (std::cmp_greater(held, depth)) return EINVAL;
   copy_oldest(held, ring.get());
   ring_.swap(ring);
-  depth_ = cqe = depth;
+  cqe = depth;
+  depth_ = slots;
   read_index_ = 0;
   write_index_ = held % depth_;
   return 0;
@@ -122,7 +182,8 @@ void Cq::add_counts(testing::SoftCounts& total) {
   total.ack_calls += ack_calls_;
   total.events += link_.read;
   total.arms += arms_;
-  total.completions += polled_;
+  const std::uint64_t discarded = discarded_;  // First, so that `polled_` includes them all.
+  total.completions += polled_ - discarded + made_up_;
 }
 
 }  // namespace cqrt::soft

@@ -11,6 +11,7 @@
 #include "runtime/soft/channel.h"
 #include "runtime/soft/device.h"
 #include "runtime/soft/followup.h"
+#include "runtime/soft/pending_flushes.h"
 #include "runtime/soft/spin_lock.h"
 
 namespace cqrt::soft {
@@ -21,7 +22,11 @@ namespace cqrt::soft {
 /// Thread: any.
 class Cq : public ibv_cq, public Object {
  public:
-  explicit Cq(int depth);
+  /// In place of a QP's number, on an entry whose QP is gone. A real one has 24 bits.
+  static constexpr std::uint32_t orphan = UINT32_MAX;
+
+  /// It holds `rings` times `depth` entries.
+  Cq(int depth, std::uint32_t rings);
 
   static Cq& of(ibv_cq* cq) { return *static_cast<Cq*>(cq); }
 
@@ -35,6 +40,13 @@ class Cq : public ibv_cq, public Object {
     return take(static_cast<std::uint32_t>(wanted), entries);
   }
 
+  /// As poll(), with what the device's profile does about orphans and pending flushes.
+  int poll_by_profile(int wanted, ibv_wc* entries);
+  /// Does what the profile does to the entries of a QP that is destroyed.
+  void disown(std::uint32_t qp_number);
+  /// Raises an event, armed or not.
+  void notify(Followup& followup);
+
   void arm(bool solicited_only);
   void ack(unsigned count);
   int resize(int depth);
@@ -45,6 +57,8 @@ class Cq : public ibv_cq, public Object {
 
   AsyncTally async_tally;
   testing::SoftCqSettings settings;  ///< The device's mutex guards it.
+  std::atomic<bool> destroy_refused = false;
+  PendingFlushes pending_flushes;
 
  private:
   enum class Armed : std::uint8_t { no, solicited, all };
@@ -52,9 +66,11 @@ class Cq : public ibv_cq, public Object {
 
   int take(std::uint32_t wanted, ibv_wc* entries);
   void copy_oldest(std::uint32_t count, ibv_wc* entries);
+  void remove_entries(std::uint32_t qp_number);
   void fire(Followup& followup);
   void report_overrun();
 
+  const std::uint32_t rings_;
   // Changed only under both locks.
   Ring ring_;
   std::uint32_t depth_;
@@ -76,6 +92,9 @@ class Cq : public ibv_cq, public Object {
   std::atomic<std::uint64_t> polled_ = 0;
   std::atomic<std::uint64_t> arms_ = 0;
   std::atomic<std::uint64_t> ack_calls_ = 0;
+  // What makes `polled_` differ from the entries that polls have returned.
+  std::atomic<std::uint64_t> discarded_ = 0;
+  std::atomic<std::uint64_t> made_up_ = 0;
 };
 
 }  // namespace cqrt::soft

@@ -9,48 +9,23 @@
 #include "runtime/soft/channel.h"
 #include "runtime/soft/cq.h"
 #include "runtime/soft/followup.h"
-#include "runtime/soft/profiles.h"
+#include "runtime/soft/ops.h"
 #include "runtime/soft/qp.h"
 
 namespace cqrt::soft {
 namespace {
 
-int poll_cq(ibv_cq* cq, int wanted, ibv_wc* entries) {
-  if (const int error = Device::of(cq->context).faults.check(Call::poll_cq)) return -error;
-  return Cq::of(cq).poll(wanted, entries);
-}
-
-int req_notify_cq(ibv_cq* cq, int solicited_only) {
-  if (const int error = Device::of(cq->context).faults.check(Call::req_notify_cq, cq)) return error;
-  Cq::of(cq).arm(solicited_only != 0);
-  return 0;
-}
-
-int refuse_arming(ibv_cq* cq, int /*solicited_only*/) {
-  const int error = Device::of(cq->context).faults.check(Call::req_notify_cq, cq);
-  return error != 0 ? error : EOPNOTSUPP;
-}
-
-/// Hands a list to `Method` of its QP or SRQ, which leaves `request` at the one that it refused.
-template <typename Target, auto Method, Call Name, typename Handle, typename Request>
-int post(Handle* handle, Request* request, Request** refused) {
-  int error = Device::of(handle->context).faults.check(Name);
-  if (error == 0) error = (Target::of(handle).*Method)(request);
-  if (error != 0) *refused = request;
-  return error;
-}
-
-testing::SoftOptions with_static_name(testing::SoftOptions options) {
-  options.provider = find_profile(options.provider).options.provider;
+testing::SoftOptions with_static_name(testing::SoftOptions options, const Profile& profile) {
+  options.provider = profile.options.provider;
   return options;
 }
 
 }  // namespace
 
-bool is_soft(const ibv_context* context) { return context->ops.poll_cq == &poll_cq; }
-
 Device::Device(const testing::SoftOptions& chosen)
-    : ibv_context{}, options(with_static_name(chosen)) {
+    : ibv_context{},
+      profile(find_profile(chosen.provider)),
+      options(with_static_name(chosen, profile)) {
   if (options.vectors == 0 || options.vectors > INT_MAX || options.max_depth == 0 ||
       options.max_depth > INT_MAX) {
     throw detail::make_error(EINVAL, "device 'soft': vectors and max_depth must be from 1 to " +
@@ -63,11 +38,7 @@ Device::Device(const testing::SoftOptions& chosen)
   cmd_fd = -1;
   async_fd = async_events.fd();
   num_comp_vectors = static_cast<int>(options.vectors);
-  ops.poll_cq = &poll_cq;
-  ops.req_notify_cq = options.completion_events ? &req_notify_cq : &refuse_arming;
-  ops.post_send = &post<Qp, &Qp::post_send, Call::post_send>;
-  ops.post_recv = &post<Qp, &Qp::post_recv, Call::post_recv>;
-  ops.post_srq_recv = &post<Srq, &Srq::post_recv, Call::post_srq_recv>;
+  fill_ops(*this);
 }
 
 void Device::refuse_foreign_object() {
@@ -127,6 +98,7 @@ testing::SoftCounts Device::counts() {
   total.open_cqs = cqs.size();
   total.open_channels = channels.size();
   total.open_qps = qps.size();
+  total.harmful_calls = harmful_calls;
   return total;
 }
 

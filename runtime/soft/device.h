@@ -3,6 +3,7 @@
 #include <cqrt/testing.h>
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -12,6 +13,7 @@
 
 #include "runtime/soft/async_events.h"
 #include "runtime/soft/faults.h"
+#include "runtime/soft/profiles.h"
 #include "runtime/soft/regions.h"
 #include "runtime/soft/spin_lock.h"
 
@@ -30,7 +32,8 @@ bool is_soft(const ibv_context* context);
 /// posts it, so the device has no thread.
 ///
 /// Locks are taken in this order: the device's mutex, one QP's send lock, one receive queue, one
-/// CQ, an event queue. Traffic that flows needs only the spin locks in the middle.
+/// CQ's pending flushes, its ring, an event queue. On the plain device, traffic that flows needs
+/// only the spin locks among them.
 struct Device : ibv_context, std::enable_shared_from_this<Device> {
   /// Throws Error.
   explicit Device(const testing::SoftOptions& chosen);
@@ -53,11 +56,14 @@ struct Device : ibv_context, std::enable_shared_from_this<Device> {
   void set_hung(bool hangs);
   testing::SoftCounts counts();
 
-  const testing::SoftOptions options;  ///< Its `provider` is in static storage.
+  const Profile& profile;
+  /// What the user chose, which may differ from the profile's. Its `provider` is in static storage.
+  const testing::SoftOptions options;
   ibv_device identity{};
   Faults faults;
   Regions regions;
   alignas(cache_line) AsyncEvents async_events;
+  std::atomic<std::uint64_t> harmful_calls = 0;
 
   std::mutex control_mutex;  ///< Guards what follows, and the making and freeing of objects.
   std::unordered_set<Channel*> channels;

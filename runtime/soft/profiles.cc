@@ -1,6 +1,8 @@
 #include "runtime/soft/profiles.h"
 
+#include <algorithm>
 #include <array>
+#include <bit>
 #include <cerrno>
 #include <string>
 
@@ -10,26 +12,92 @@
 namespace cqrt::soft {
 namespace {
 
+std::uint64_t power_of_two(std::uint64_t depth) { return std::bit_ceil(depth); }
+
+std::uint64_t power_of_two_from_64(std::uint64_t depth) {
+  return std::max<std::uint64_t>(std::bit_ceil(depth), 64);
+}
+
+std::uint64_t power_of_two_less_one(std::uint64_t depth) { return std::bit_ceil(depth + 1) - 1; }
+
+std::uint64_t doubled(std::uint64_t depth) { return 2 * depth; }
+
+std::uint64_t sixteens_less_two(std::uint64_t depth) { return (depth + 17) / 16 * 16 - 2; }
+
 constexpr Profile plain{};
 
+// docs/testing.md says what each row rests on.
 constexpr std::array profiles{
-    Profile{.options = {.provider = "bnxt_re"}},
-    Profile{.options = {.provider = "cxgb4"}},
-    Profile{.options = {.last_wqe_event = false, .provider = "efa"}},
-    Profile{.options = {.last_wqe_event = false, .provider = "erdma"}},
-    Profile{.options = {.provider = "hfi1"}},
-    Profile{.options = {.last_wqe_event = false, .provider = "irdma"}},
-    Profile{.options = {.last_wqe_event = false, .provider = "mana"}},
-    Profile{.options = {.event_on_arming_non_empty = true,
+    Profile{.options = {.provider = "bnxt_re"},
+            .flush = Flush::by_poll,
+            .orphans = Orphans::skipped,
+            .reset_orphans = true,
+            .last_wqe_needs_failure = true,
+            .round_depth = doubled,
+            .refusal_spoils_destroy_and_arm = true,
+            .refused_resize_harms = true},
+    Profile{.options = {.provider = "cxgb4"},
+            .late_post_error = -EINVAL,
+            .flush = Flush::by_poll_after_event,
+            .orphans = Orphans::skipped,
+            .round_depth = sixteens_less_two,
+            .resizes = false},
+    Profile{.options = {.last_wqe_event = false, .provider = "efa"},
+            .late_post_error = EINVAL,
+            .unsignalled_send_error = EINVAL,
+            .flush = Flush::at_destroy,
+            .orphans = Orphans::fail_poll,
+            .has_srqs = false,
+            .round_depth = power_of_two,
+            .rings = 2,
+            .resizes = false,
+            .solicited_arm_error = EOPNOTSUPP},
+    Profile{.options = {.last_wqe_event = false, .provider = "erdma"},
+            .late_post_error = -EIO,
+            .orphans = Orphans::skipped,
+            .has_srqs = false,
+            .round_depth = power_of_two_from_64,
+            .resizes = false},
+    Profile{.options = {.provider = "hfi1"}, .loses_late_receives = true},
+    Profile{.options = {.last_wqe_event = false, .provider = "irdma"},
+            .orphans = Orphans::removed,
+            .has_srqs = false,
+            .rings = 2},
+    Profile{.options = {.last_wqe_event = false, .provider = "mana"},
+            .late_post_error = EINVAL,
+            .flush = Flush::by_poll,
+            .orphans = Orphans::skipped,
+            .has_srqs = false,
+            .has_query_qp = false,
+            .round_depth = power_of_two_from_64,
+            .resizes = false,
+            .solicited_arm_error = -EOPNOTSUPP},
+    Profile{.options = {.max_depth = (1U << 22U) - 1,
+                        .event_on_arming_non_empty = true,
                         .moderation = true,
                         .cqs_lock_memory = true,
-                        .provider = "mlx5"}},
-    Profile{.options = {.last_wqe_event = false, .provider = "qedr"}},
+                        .provider = "mlx5"},
+            .orphans = Orphans::removed,
+            .reset_orphans = true,
+            .round_depth = power_of_two_less_one,
+            .longest_moderation_us = 4095},
+    Profile{.options = {.last_wqe_event = false, .provider = "qedr"}, .resizes = false},
     Profile{.options = {.max_depth = 32'767,
                         .last_wqe_event = false,
                         .flush_late_receives = false,
-                        .provider = "rxe"}},
-    Profile{.options = {.last_wqe_event = false, .reports_qp_state = false, .provider = "siw"}},
+                        .provider = "rxe"},
+            .round_depth = power_of_two_less_one},
+    Profile{.options = {.last_wqe_event = false, .reports_qp_state = false, .provider = "siw"},
+            .loses_late_sends = true,
+            .loses_late_receives = true,
+            .empty_receive_error = -EINVAL,
+            .flush = Flush::at_once_and_at_destroy,
+            .starts_in_init = true,
+            .always_reports_sizes = true,
+            .round_depth = power_of_two,
+            .resizes = false,
+            .refusal_spoils_destroy_and_arm = true,
+            .refusal_spoils_poll = true},
 };
 
 }  // namespace

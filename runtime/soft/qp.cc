@@ -28,6 +28,29 @@ std::optional<int> required_attributes(ibv_qp_state from, ibv_qp_state to) {
   return std::nullopt;
 }
 
+/// Flushed requests on their way to one CQ, by the route that the device's profile takes.
+class Flushes {
+ public:
+  Flushes(ibv_cq* cq, std::uint32_t qp_number, Followup& followup)
+      : cq_(Cq::of(cq)), qp_number_(qp_number), ring_(cq, followup) {}
+
+  void add(std::uint64_t wr_id) {
+    const Flush route = cq_.owner->profile.flush;
+    if (route != Flush::by_poll && route != Flush::by_poll_after_event) {
+      return ring_.add_failure(wr_id, qp_number_, IBV_WC_WR_FLUSH_ERR);
+    }
+    const std::lock_guard lock(cq_.pending_flushes.mutex);
+    cq_.pending_flushes.add(wr_id, qp_number_);
+  }
+
+  void publish() { ring_.publish(); }
+
+ private:
+  Cq& cq_;
+  std::uint32_t qp_number_;
+  Completions ring_;
+};
+
 }  // namespace
 
 Qp::WaitingSend::WaitingSend(const ibv_send_wr& original)
@@ -44,13 +67,14 @@ Qp::WaitingSend::WaitingSend(const ibv_send_wr& original)
   request.num_sge = static_cast<int>(buffers.size());
 }
 
-Qp::Qp(const ibv_qp_init_attr& attributes, bool hung)
+Qp::Qp(const ibv_qp_init_attr& attributes, const Device& device)
     : ibv_qp{},
+      state_(device.profile.starts_in_init ? IBV_QPS_INIT : IBV_QPS_RESET),
       receives_(attributes.srq != nullptr ? Srq::of(attributes.srq).receives : own_receives_),
       limits_(attributes.cap),
       forced_flags_(attributes.sq_sig_all != 0 ? IBV_SEND_SIGNALED : 0),
-      hung_(hung),
-      short_cut_(!hung && limits_.max_send_sge > 0),
+      hung_(device.hung),
+      short_cut_(!hung_ && limits_.max_send_sge > 0),
       own_receives_(attributes.srq != nullptr ? 0 : limits_.max_recv_wr, limits_.max_recv_sge) {
   qp_context = attributes.qp_context;
   send_cq = attributes.send_cq;
@@ -141,8 +165,11 @@ int Qp::post_recv(ibv_recv_wr*& request) {
   const std::lock_guard lock(receives_.lock);
   if (srq != nullptr || state_ == IBV_QPS_RESET) return EINVAL;
   const int error = receives_.post(request, followup);
-  if (state_ == IBV_QPS_ERR && owner->options.flush_late_receives && !hung_) {
-    flush_receives(followup);
+  if (state_ == IBV_QPS_ERR && owner->options.flush_late_receives && !hung_) [[unlikely]] {
+    const Profile& profile = owner->profile;
+    if (!profile.loses_late_receives && profile.flush != Flush::at_destroy) {
+      flush_receives(qp_num, followup);
+    }
   }
   return error;
 }
@@ -174,8 +201,10 @@ int Qp::modify(const ibv_qp_attr& attributes, int mask, Followup& followup) {
   state = to;
   if (to == IBV_QPS_RESET) {
     reset(followup);
+    if (owner->profile.reset_orphans) disown_entries();
     return 0;
   }
+  if (to == IBV_QPS_ERR && from != IBV_QPS_ERR) moved_to_error_ = true;
   state_.compare_exchange_strong(from, to);  // A failure that came in between stands.
   if (to == IBV_QPS_RTR) pair_with(attributes.dest_qp_num);
   if (to == IBV_QPS_ERR) {
@@ -194,19 +223,45 @@ void Qp::advance(Followup& followup) {
   if (state_ == IBV_QPS_ERR) flush(followup);
 }
 
-void Qp::reset(Followup& followup) {
-  if (peer_ != nullptr) {
-    followup.advance(peer_->qp_num);
-    peer_->set_peer(nullptr);
-  }
+void Qp::leave_peer(Followup& followup) {
   destination_ = 0;
+  if (peer_ == nullptr) return;
+  followup.advance(peer_->qp_num);
+  peer_->set_peer(nullptr);
+  set_peer(nullptr);
+}
+
+void Qp::reset(Followup& followup) {
+  leave_peer(followup);
   const std::lock_guard sends(send_lock_);
   const std::lock_guard receives(own_receives_.lock);
   state_ = IBV_QPS_RESET;
-  peer_ = nullptr;
+  moved_to_error_ = false;
   flushed_ = false;
   waiting_.clear();
   own_receives_.clear();
+}
+
+void Qp::end(Followup& followup) {
+  leave_peer(followup);
+  disown_entries();
+  const Flush route = owner->profile.flush;
+  if ((route == Flush::at_destroy || route == Flush::at_once_and_at_destroy) && !hung_ &&
+      !owner->faults.dead()) {
+    const std::uint32_t number = owner->profile.orphans == Orphans::delivered ? qp_num : Cq::orphan;
+    const std::lock_guard sends(send_lock_);
+    const std::lock_guard receives(own_receives_.lock);
+    if (route == Flush::at_destroy || !flushed_) {
+      flush_sends(number, followup);
+      flush_receives(number, followup);
+    }
+  }
+  reset(followup);
+}
+
+void Qp::disown_entries() {
+  Cq::of(send_cq).disown(qp_num);
+  if (recv_cq != send_cq) Cq::of(recv_cq).disown(qp_num);
 }
 
 void Qp::set_hung(bool hung, Followup& followup) {
@@ -233,26 +288,36 @@ void Qp::set_peer(Qp* peer) {
 
 void Qp::flush(Followup& followup) {
   if (hung_) return;
-  Completions flushed(send_cq, followup);
-  for (const WaitingSend& send : waiting_) {
-    flushed.add_failure(send.request.wr_id, qp_num, IBV_WC_WR_FLUSH_ERR);
-  }
-  flushed.publish();
-  waiting_.clear();
+  const Profile& profile = owner->profile;
+  const bool flushes = profile.flush != Flush::at_destroy;
+  const bool late = std::exchange(flushed_, true);
+  if (flushes && !(late && profile.loses_late_sends)) flush_sends(qp_num, followup);
 
   // Senders look at the state under this lock, so no receive completes after it has been held.
   const std::lock_guard lock(receives_.lock);
-  if (srq == nullptr) flush_receives(followup);
-  if (std::exchange(flushed_, true)) return;
-  if (srq != nullptr && owner->options.last_wqe_event) raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+  if (flushes && !(late && profile.loses_late_receives)) flush_receives(qp_num, followup);
+  if (late) return;
+  if (profile.flush == Flush::by_poll_after_event) {
+    Cq::of(recv_cq).notify(followup);
+    if (send_cq != recv_cq) Cq::of(send_cq).notify(followup);
+  }
+  if (srq != nullptr && owner->options.last_wqe_event &&
+      !(profile.last_wqe_needs_failure && moved_to_error_)) {
+    raise(IBV_EVENT_QP_LAST_WQE_REACHED);
+  }
   if (peer_ != nullptr) followup.advance(peer_->qp_num);
 }
 
-void Qp::flush_receives(Followup& followup) {
-  Completions flushed(recv_cq, followup);
-  while (!receives_.empty()) {
-    flushed.add_failure(receives_.pop().wr_id, qp_num, IBV_WC_WR_FLUSH_ERR);
-  }
+void Qp::flush_sends(std::uint32_t number, Followup& followup) {
+  Flushes flushed(send_cq, number, followup);
+  for (const WaitingSend& send : waiting_) flushed.add(send.request.wr_id);
+  flushed.publish();
+  waiting_.clear();
+}
+
+void Qp::flush_receives(std::uint32_t number, Followup& followup) {
+  Flushes flushed(recv_cq, number, followup);
+  while (!own_receives_.empty()) flushed.add(own_receives_.pop().wr_id);
   flushed.publish();
 }
 

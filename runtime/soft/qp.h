@@ -21,7 +21,8 @@ namespace cqrt::soft {
 /// Thread: any.
 class Qp : public ibv_qp, public Object {
  public:
-  Qp(const ibv_qp_init_attr& attributes, bool hung);
+  /// Needs the device's mutex.
+  Qp(const ibv_qp_init_attr& attributes, const Device& device);
 
   static Qp& of(ibv_qp* qp) { return *static_cast<Qp*>(qp); }
 
@@ -32,6 +33,9 @@ class Qp : public ibv_qp, public Object {
   /// `state` is only what the last modify asked for, as in libibverbs.
   [[nodiscard]] ibv_qp_state actual_state() const { return state_; }
   [[nodiscard]] const ibv_qp_cap& limits() const { return limits_; }
+  [[nodiscard]] bool is_signalled(const ibv_send_wr& request) const {
+    return ((request.send_flags | forced_flags_) & IBV_SEND_SIGNALED) != 0;
+  }
   void raise(ibv_event_type type);
   /// Enters the error state because of `cause`. Takes no lock of a QP.
   void fail(ibv_event_type cause, Followup& followup);
@@ -44,6 +48,8 @@ class Qp : public ibv_qp, public Object {
   void advance(Followup& followup);
   /// Leaves the peer and drops every request, with no completions.
   void reset(Followup& followup);
+  /// Resets it for good, and leaves in its CQs what the profile's destroy does.
+  void end(Followup& followup);
   /// A hung QP queues what is posted and completes nothing.
   void set_hung(bool hung, Followup& followup);
 
@@ -62,9 +68,6 @@ class Qp : public ibv_qp, public Object {
   };
 
   [[nodiscard]] int check(const ibv_send_wr& request) const;
-  [[nodiscard]] bool is_signalled(const ibv_send_wr& request) const {
-    return ((request.send_flags | forced_flags_) & IBV_SEND_SIGNALED) != 0;
-  }
   // These need the send lock. A QP has a peer only once both have reached RTR.
   [[nodiscard]] bool peer_answers() const {
     return peer_ != nullptr && peer_->state_ != IBV_QPS_ERR;
@@ -75,17 +78,22 @@ class Qp : public ibv_qp, public Object {
 
   void pair_with(std::uint32_t number);
   void set_peer(Qp* peer);
-  void flush(Followup& followup);           ///< Needs the send lock.
-  void flush_receives(Followup& followup);  ///< Needs the receive queue's lock.
+  void leave_peer(Followup& followup);
+  void disown_entries();
+  void flush(Followup& followup);  ///< Needs the send lock.
+  // Each needs its queue's lock, and gives the entries `number` as their QP's.
+  void flush_sends(std::uint32_t number, Followup& followup);
+  void flush_receives(std::uint32_t number, Followup& followup);
 
   // What the peer reads for each request.
-  std::atomic<ibv_qp_state> state_ = IBV_QPS_RESET;
+  std::atomic<ibv_qp_state> state_;
   std::atomic<unsigned> remote_access_ = 0;
   ReceiveQueue& receives_;  ///< Its own, or its SRQ's.
 
   const ibv_qp_cap limits_;
   const unsigned forced_flags_;
-  std::uint32_t destination_ = 0;  ///< The device's mutex guards it.
+  std::uint32_t destination_ = 0;             ///< The device's mutex guards it.
+  std::atomic<bool> moved_to_error_ = false;  ///< By a modify, and not by a failure.
 
   alignas(cache_line) SpinLock send_lock_;
   bool waits_for_receives_ = true;
