@@ -2,7 +2,6 @@
 
 #include <arpa/inet.h>
 #include <poll.h>
-#include <unistd.h>
 
 #include <cerrno>
 #include <cstdlib>
@@ -49,12 +48,10 @@ rdma_conn_param parameters_for(const ibv_qp* qp) {
 
 }  // namespace
 
-bool guest_has_siw() {
-  return secure_getenv("CQRT_TEST_GUEST") != nullptr &&
-         access("/sys/class/infiniband/siw0", F_OK) == 0;
-}
+const char* siw_address() { return secure_getenv("CQRT_TEST_SIW_ADDRESS"); }
 
 CmLink::CmLink(const char* address) {
+  if (address == nullptr) throw std::invalid_argument("no address; is this a guest with siw0?");
   sockaddr_in local{};
   local.sin_family = AF_INET;
   if (inet_pton(AF_INET, address, &local.sin_addr) != 1) {

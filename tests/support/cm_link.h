@@ -8,11 +8,10 @@
 
 namespace cqrt::test {
 
-/// The address of siw0 in the guest of `VM_SIW=1 tools/vm`.
-inline constexpr const char* guest_siw_address = "203.0.113.1";
+/// The address of siw0, from CQRT_TEST_SIW_ADDRESS. Null unless this is a guest that has it.
+const char* siw_address();
 
-/// Whether this is the guest, and it has siw0.
-bool guest_has_siw();
+inline bool guest_has_siw() { return siw_address() != nullptr; }
 
 /// Connects QPs of an iWARP device to each other, which only rdma_cm can do. The QPs stay the
 /// caller's, who makes them on context() and destroys them with ibv_destroy_qp.
@@ -21,7 +20,7 @@ bool guest_has_siw();
 class CmLink {
  public:
   /// `address` must be an IPv4 address of a local device.
-  explicit CmLink(const char* address = guest_siw_address);
+  explicit CmLink(const char* address = siw_address());
 
   /// librdmacm owns it.
   [[nodiscard]] ibv_context* context() const { return listener_->verbs; }
