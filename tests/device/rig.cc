@@ -62,6 +62,12 @@ void Rig::open(std::shared_ptr<ibv_context> opened) {
   mr = make_mr(0, memory.size(), full_access);
 }
 
+SoftDevice Rig::start(const SoftOptions& options) {
+  SoftDevice device(options);
+  open({std::make_shared<SoftDevice>(device), device.context()});
+  return device;
+}
+
 void Rig::TearDown() {
   for (ibv_qp* qp : qps_) expect_destroyed(destroy_qp(qp));
   for (ibv_srq* srq : srqs_) expect_destroyed(destroy_srq(srq));

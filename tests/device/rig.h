@@ -45,6 +45,8 @@ struct Send {
 class Rig : public ::testing::Test {
  protected:
   void open(std::shared_ptr<ibv_context> opened);
+  /// Opens a new software device.
+  SoftDevice start(const SoftOptions& options = {});
   void TearDown() override;
   const detail::Verbs& verbs() const { return detail::Verbs::of(context.get()); }
 

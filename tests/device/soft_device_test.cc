@@ -23,12 +23,6 @@ ibv_wc entry(std::uint64_t id, ibv_wc_status status = IBV_WC_SUCCESS) {
 
 class Soft : public Rig {
  protected:
-  SoftDevice start(const SoftOptions& options = {}) {
-    SoftDevice device(options);
-    open({std::make_shared<SoftDevice>(device), device.context()});
-    return device;
-  }
-
   void read_event(const SoftDevice& device, ibv_cq* cq) const {
     ASSERT_EQ(ibv_req_notify_cq(cq, 0), 0);
     device.complete(cq, entry(0));
