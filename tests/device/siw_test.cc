@@ -3,6 +3,7 @@
 
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -156,14 +157,18 @@ TEST_F(Siw, MarkersKeepTheirSlots) {
   EXPECT_EQ(receive(end, 16), ENOMEM);
 }
 
-TEST_F(Siw, AQueryGivesTheSizesAndLeavesTheStateZero) {
+TEST_F(Siw, AQueryGivesTheSizesAndInOlderKernelsNoState) {
   const End end = make_connected();
   ibv_qp_state state = IBV_QPS_UNKNOWN;
   ibv_qp_cap sizes{};
   ASSERT_EQ(verbs().query_qp(end.qp, state, sizes), 0);
   EXPECT_EQ(sizes.max_send_wr, 16);
   EXPECT_EQ(sizes.max_recv_wr, 16);
-  EXPECT_EQ(state, IBV_QPS_RESET);
+  // The profile follows Linux 6.1, which leaves the state zero. Linux 6.12 gives it.
+  utsname system{};
+  ASSERT_EQ(uname(&system), 0);
+  const bool hides = !is_real() || std::string_view(system.release).starts_with("6.1.");
+  EXPECT_EQ(state, hides ? IBV_QPS_RESET : IBV_QPS_RTS);
 }
 
 TEST_F(Siw, AQpOnAnSrqRaisesNoLastWqeEvent) {
