@@ -122,14 +122,10 @@ cqrt::Queue create_queue(cqrt::Runtime& runtime, ibv_context* context, Connectio
       device, {.name = "peer", .depth = depth, .on_completions = handler, .on_error = report});
 }
 
-void retire(const cqrt::QueueRef& queue, Connection& connection,
-            const std::function<void()>& release_buffers) {
-  const std::error_code refused =
-      queue.retire(connection.qp(), [queue, &connection, release_buffers](std::error_code error) {
-        connection.destroy_qp();
-        if (!error) return release_buffers();
-        queue.fence(release_buffers);  // Completions of the QP may still be in the CQ.
-      });
+void end(const cqrt::QueueRef& queue, Connection& connection,
+         const std::function<void()>& release_buffers) {
+  const auto destroy_qp = [&connection](ibv_qp*) { connection.destroy_qp(); };
+  const std::error_code refused = queue.release(connection.qp(), destroy_qp, release_buffers);
   if (refused) throw std::system_error(refused);
 }
 
@@ -141,7 +137,7 @@ void with_handler(ibv_context* context, Connection& connection) {
   connection.write();
   connection.wait_until_done();
 
-  retire(queue, connection, [&] { released.count_down(); });
+  end(queue, connection, [&] { released.count_down(); });
   released.wait();
 }
 
@@ -154,7 +150,7 @@ void in_the_hosts_loop(ibv_context* context, Connection& connection) {
   connection.write();
   while (!connection.done()) core.poll(depth, std::chrono::seconds(1));
 
-  retire(queue, connection, [&] { released = true; });
+  end(queue, connection, [&] { released = true; });
   while (!released) core.poll(depth, std::chrono::seconds(1));
 }
 

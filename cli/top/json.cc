@@ -94,6 +94,9 @@ void write_json(std::ostream& out, const Report& report, Order order, std::size_
   out << "{\n  \"pid\": " << snapshot.pid << ",\n  \"program\": " << print(snapshot.program)
       << ",\n  \"uptime_ns\": " << snapshot.uptime.count()
       << ",\n  \"interval_ns\": " << report.interval.count()
+      << ",\n  \"dropped_log_lines\": " << snapshot.stats.dropped_log_lines
+      << ",\n  \"log_stuck_ns\": " << snapshot.stats.log_stuck.count()
+      << ",\n  \"on_event_stuck_ns\": " << snapshot.stats.on_event_stuck.count()
       << ",\n  \"queue_count\": " << report.queues.size() << ",\n  \"cores\": [";
   const char* separator = "\n    ";
   for (const CoreRow& row : report.cores) {

@@ -29,6 +29,16 @@ Line draw_summary(const Report& report, const View& view) {
   if (stuck_cores != 0) {
     add(fmt::format(" {} CORE{} STALLED ", stuck_cores, stuck_cores == 1 ? "" : "S"), Style::alarm);
   }
+  const Stats& stats = snapshot.stats;
+  if (stats.on_event_stuck != Duration::zero()) {
+    add(" ON_EVENT STUCK " + short_time(stats.on_event_stuck) + " ", Style::alarm);
+  }
+  if (stats.log_stuck != Duration::zero()) {
+    add(" LOG STUCK " + short_time(stats.log_stuck) + " ", Style::alarm);
+  }
+  if (stats.dropped_log_lines != 0) {
+    add(fmt::format("{} log lines dropped", stats.dropped_log_lines), Style::warning);
+  }
   add(fmt::format("pid {}", snapshot.pid));
   add("up " + short_time(snapshot.uptime));
   add(short_count(rate) + " completions/s");

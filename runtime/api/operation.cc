@@ -32,7 +32,9 @@ void Operation::abort_for_early_destruction() noexcept {
 }
 
 OperationQueue::OperationQueue(Runtime& runtime, const Device& device, QueueOptions options)
-    : endpoints_(std::make_shared<detail::EndpointSet>()) {
+    // `create_queue` refuses an empty Device.
+    : endpoints_(std::make_shared<detail::EndpointSet>(device ? Access::state(device)->events()
+                                                              : nullptr)) {
   if (options.on_completions) {
     throw detail::make_error(EINVAL,
                              "OperationQueue: its completions go to the Operations, so "

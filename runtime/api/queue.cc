@@ -24,6 +24,17 @@ int unusable(const std::shared_ptr<QueueState>& queue) {
   return queue->home().services().fork.in_child() ? ECHILD : 0;
 }
 
+/// `call` returns whether the queue accepted it.
+std::error_code submit(const auto& call) {
+  return detail::unless_out_of_memory(
+      [&] { return call() ? std::error_code() : errno_code(ECANCELED); });
+}
+
+std::error_code retire_qp(const std::shared_ptr<QueueState>& queue, detail::RetireRequest request) {
+  return detail::unless_out_of_memory(
+      [&] { return CoreState::of(*queue).links().retirements->retire(queue, std::move(request)); });
+}
+
 std::shared_ptr<QueueState> queue_of(const BatchBuffer& buffer) {
   return static_cast<QueueState&>(buffer.consumer->owner()).shared_from_this();
 }
@@ -72,21 +83,33 @@ std::error_code QueueRef::retire(ibv_qp* qp, std::function<void(std::error_code)
   const auto queue = state_;
   if (const int error = unusable(queue); error != 0) return errno_code(error);
   if (qp == nullptr || !done) return errno_code(EINVAL);
-  return CoreState::of(*queue).links().retirements->retire(queue, qp, std::move(done), limit);
+  return retire_qp(queue, {.qp = qp, .done = std::move(done), .limit = limit});
+}
+
+std::error_code QueueRef::release(ibv_qp* qp, std::function<void(ibv_qp*)> destroy_qp,
+                                  std::function<void()> released,
+                                  std::chrono::nanoseconds limit) const {
+  const auto queue = state_;
+  if (const int error = unusable(queue); error != 0) return errno_code(error);
+  if (qp == nullptr || !destroy_qp || !released) return errno_code(EINVAL);
+  return retire_qp(queue, {.qp = qp,
+                           .destroy_qp = std::move(destroy_qp),
+                           .released = std::move(released),
+                           .limit = limit});
 }
 
 std::error_code QueueRef::fence(std::function<void()> done) const {
   const auto queue = state_;
   if (const int error = unusable(queue); error != 0) return errno_code(error);
   if (!done) return errno_code(EINVAL);
-  return queue->fence(std::move(done)) ? std::error_code() : errno_code(ECANCELED);
+  return submit([&] { return queue->fence(std::move(done)); });
 }
 
 std::error_code QueueRef::post(std::function<void()> function) const {
   const auto queue = state_;
   if (const int error = unusable(queue); error != 0) return errno_code(error);
   if (!function) return errno_code(EINVAL);
-  return queue->post(std::move(function)) ? std::error_code() : errno_code(ECANCELED);
+  return submit([&] { return queue->post(std::move(function)); });
 }
 
 std::error_code QueueRef::resize(unsigned depth) const {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
-#include <cstdlib>
 #include <utility>
 
+#include "affinity/memory.h"
 #include "runtime/api/core_choice.h"
 #include "runtime/base/access.h"
 #include "runtime/base/errors.h"
@@ -20,7 +20,7 @@ constexpr Duration waiters_grace = std::chrono::milliseconds(200);
 
 /// For a core whose CPU is not known: the pages land where the host first polls.
 std::shared_ptr<void> allocate_anywhere(std::size_t bytes) {
-  return {std::aligned_alloc(cache_line, bytes), std::free};
+  return affinity::allocate_pages(bytes, std::nullopt);
 }
 
 void check_queue_options(const QueueOptions& options, const DeviceState& device,
@@ -47,7 +47,7 @@ RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
       placement_(config),
       services_(std::make_shared<Services>(config.log_level, options_.on_log,
                                            [this] { watchdog_.start(); })),
-      retirements_(std::make_shared<Retirements>(services_)),
+      retirements_(std::make_shared<Retirements>(services_, config.stall_limit)),
       closer_(services_, registry_),
       watchdog_(*services_, registry_, config.stall_limit),
       housekeeper_(*services_) {
@@ -101,13 +101,14 @@ void RuntimeState::add_core(const CorePlan& plan, bool host_driven) {
 }
 
 void RuntimeState::start() {
+  const auto unpin = [this] { placement_.unpin_this_thread(); };
+  services_->log.start(services_.get(), unpin);
   // Not in the constructor, since the host's `on_log` may use the runtime.
   if (!cores_.front()->host_driven()) {
     for (const std::string& warning : placement_.plan().warnings) {
       services().log.write(LogLevel::warning, warning);
     }
   }
-  const auto unpin = [this] { placement_.unpin_this_thread(); };
   closer_.start(unpin);
   housekeeper_.start(unpin);
   if (!config_.stats_socket.empty()) {
@@ -141,10 +142,11 @@ void RuntimeState::stop() {
   for (const auto& entry : devices) {
     if (const auto events = entry.second.events.lock()) events->stop();
   }
+  services_->events.stop();
   housekeeper_.stop();
   closer_.stop();
   services_->housekeeping.timers().clear();
-  services_->log.drop_callback();
+  services_->log.stop();
 }
 
 void RuntimeState::close_queues() {
@@ -199,6 +201,9 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
                                  "them to the first call only");
   }
 
+  if (options.on_event) {
+    services_->events.start(services_.get(), [this] { placement_.unpin_this_thread(); });
+  }
   const bool read_events = options.read_events;
   device = std::make_shared<DeviceState>(context, services_, std::move(options));
   const auto vectors = static_cast<unsigned>(std::max(context->num_comp_vectors, 1));
@@ -249,10 +254,9 @@ std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<Dev
 
 Stats RuntimeState::stats() {
   Stats stats;
-  for (const auto& core : cores_) {
-    CoreStats& added = stats.cores.emplace_back(core->stats());
-    added.stuck = watchdog_.stuck_on(added.index);
-  }
+  for (const auto& core : cores_) stats.cores.push_back(core->stats());
+  watchdog_.read(stats);
+  stats.dropped_log_lines = services_->log.dropped();
   for (const auto& queue : registry_.all()) {
     if (queue->lifecycle.step() != CloseStep::done) stats.queues.push_back(queue->stats());
   }

@@ -44,9 +44,9 @@ class WatchdogSwitch {
 class alignas(cache_line) Activity {
  public:
   static constexpr std::uint64_t none = 0;
-  static constexpr std::uint64_t core_work = UINT64_MAX;  ///< A post, timer, watch or hook.
+  static constexpr std::uint64_t no_queue = UINT64_MAX;  ///< A post, timer, watch or hook.
 
-  /// Spans one callback. `subject` is a queue's id, or `core_work`.
+  /// Spans one callback. `subject` is a queue's id, or `no_queue`.
   class Scope {
    public:
     Scope(Activity& activity, std::uint64_t subject) : activity_(activity) {

@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <ctime>
+#include <string>
 
 namespace cqrt::detail {
 
@@ -18,6 +19,11 @@ inline Time deadline_after(Time start, Duration delay) {
 inline timespec to_timespec(Time time) {
   const auto seconds = std::chrono::floor<std::chrono::seconds>(time);
   return {.tv_sec = seconds.time_since_epoch().count(), .tv_nsec = (time - seconds).count()};
+}
+
+/// "12 ms", for messages.
+inline std::string in_milliseconds(Duration time) {
+  return std::to_string(time / std::chrono::milliseconds(1)) + " ms";
 }
 
 /// Tells the CPU that this is a spin loop, which frees resources for its SMT sibling.

@@ -4,20 +4,32 @@
 #define SPDLOG_COMPILED_LIB
 #define SPDLOG_FMT_EXTERNAL 1
 // NOLINTEND(readability-identifier-naming)
-#include <spdlog/logger.h>
+#include <spdlog/async_logger.h>
+#include <spdlog/details/null_mutex.h>
+#include <spdlog/details/thread_pool.h>
 #include <spdlog/sinks/base_sink-inl.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
-#include <cstdio>
+#include <condition_variable>
 #include <exception>
 #include <mutex>
+#include <thread>
 #include <utility>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/base/thread.h"
 
 namespace cqrt::detail {
 namespace {
+
+constexpr std::size_t queued_lines = 1024;
+constexpr Duration hosts_patience = std::chrono::milliseconds(200);
+/// How long the end of the log waits for a standard error that takes no line.
+constexpr Duration final_patience = std::chrono::seconds(2);
+constexpr const char* thread_name = "cqrt-log";
 
 /// In the order of LogLevel.
 constexpr std::array spdlog_levels = {spdlog::level::trace, spdlog::level::debug,
@@ -34,48 +46,181 @@ LogLevel from_spdlog(spdlog::level::level_enum level) {
 
 }  // namespace
 
-/// spdlog's own stderr sink shares a mutex with every other logger in the process. This one's is
-/// recursive, because the callback may make a call that logs.
-class Log::Sink final : public spdlog::sinks::base_sink<std::recursive_mutex> {
+/// Where the lines end up. spdlog's own stderr sink shares a mutex with every other logger in the
+/// process. This one's is recursive, because the callback may make a call that logs.
+class Log::Output final : public spdlog::sinks::base_sink<std::recursive_mutex> {
  public:
-  explicit Sink(Callback callback) : callback_(std::move(callback)) {}
+  Output(Callback callback, WatchdogSwitch& watchdog)
+      : activity(watchdog), to_host(callback != nullptr), callback_(std::move(callback)) {
+    set_pattern("%Y-%m-%d %H:%M:%S.%e cqrt %l: %v");
+  }
 
   void drop_callback() {
     const std::lock_guard lock(mutex_);
     callback_ = nullptr;
   }
 
+  Activity activity;
+  const bool to_host;
+
  private:
   void sink_it_(const spdlog::details::log_msg& message) override {
-    if (callback_) {
-      return callback_(from_spdlog(message.level),
-                       {message.payload.data(), message.payload.size()});
+    const Activity::Scope scope(activity, Activity::no_queue);
+    try {
+      if (callback_) {
+        return callback_(from_spdlog(message.level),
+                         {message.payload.data(), message.payload.size()});
+      }
+      spdlog::memory_buf_t line;
+      formatter_->format(message, line);
+      // Not through stdio, whose lock a blocked write would keep from the host and from exit().
+      std::ignore = ::write(STDERR_FILENO, line.data(), line.size());
+    } catch (...) {
+      // The host's callback threw, and there is nowhere left to say so.
     }
-    spdlog::memory_buf_t line;
-    formatter_->format(message, line);
-    static_cast<void>(std::fwrite(line.data(), 1, line.size(), stderr));
   }
   void flush_() override {}
 
   Callback callback_;
 };
 
-Log::Log(LogLevel level, Callback callback)
-    : sink_(std::make_shared<Sink>(std::move(callback))),
-      logger_(std::make_shared<spdlog::logger>("cqrt", sink_)) {
-  logger_->set_level(to_spdlog(level));
-  logger_->set_pattern("%Y-%m-%d %H:%M:%S.%e cqrt %l: %v");
+/// The queue and its thread, which are spdlog's. This is also the thread's second sink, so it runs
+/// after each line. That is where the thread sleeps, because spdlog's own sleep ends every 10 s.
+class Log::Backlog final : public spdlog::sinks::base_sink<spdlog::details::null_mutex>,
+                           public std::enable_shared_from_this<Backlog> {
+ public:
+  Backlog(LogLevel level, std::shared_ptr<Output> output)
+      : output_(std::move(output)), direct_("cqrt", output_) {
+    direct_.set_level(to_spdlog(level));
+  }
+
+  void start(ThreadRole role, const std::function<void()>& on_thread_start) {
+    if (direct_.level() == spdlog::level::off) return;
+    std::unique_lock lock(mutex_);
+    try {
+      const SignalsBlocked blocked;
+      pool_ = std::make_shared<spdlog::details::thread_pool>(queued_lines, 1,
+                                                             [this, role, &on_thread_start] {
+                                                               take_role(thread_name, role);
+                                                               on_thread_start();
+                                                               sleep_until_needed();
+                                                             });
+    } catch (const std::system_error& error) {
+      throw thread_refused(thread_name, error);
+    }
+    changed_.wait(lock, [this] { return asleep_; });
+    queued_ = std::make_shared<spdlog::async_logger>(
+        "cqrt", spdlog::sinks_init_list{output_, shared_from_this()}, pool_,
+        spdlog::async_overflow_policy::overrun_oldest);
+    queued_->set_level(direct_.level());
+  }
+
+  void stop() {
+    std::unique_lock lock(mutex_);
+    if (abandoned_) return;
+    abandoned_ = pool_ && !drain(lock);
+    stopping_ = true;
+    // The pool's destructor would join the blocked thread, so `queued_` keeps all this for good.
+    if (abandoned_) return;
+    queued_.reset();
+    changed_.notify_all();
+    std::shared_ptr<spdlog::details::thread_pool> pool = std::move(pool_);
+    lock.unlock();
+    pool.reset();  // Joins the thread.
+    output_->drop_callback();
+  }
+
+  void write(spdlog::level::level_enum level, spdlog::string_view_t text) {
+    if (!direct_.should_log(level)) return;
+    std::unique_lock lock(mutex_);
+    if (abandoned_) return;
+    if (!queued_) {
+      lock.unlock();
+      return direct_.log(level, text);
+    }
+    queued_->log(level, text);
+    dropped_ = pool_->overrun_counter();
+    if (std::exchange(asleep_, false)) changed_.notify_all();
+    if (this_thread_role().role != Role::host || behind_) return;
+    behind_ = !changed_.wait_for(lock, hosts_patience, [this] { return asleep_ || stopping_; });
+  }
+
+  std::uint64_t dropped() {
+    const std::lock_guard lock(mutex_);
+    return dropped_;
+  }
+  [[nodiscard]] const Activity& activity() const { return output_->activity; }
+
+ private:
+  void sink_it_(const spdlog::details::log_msg& /*written*/) override { sleep_until_needed(); }
+  void flush_() override {}
+
+  void sleep_until_needed() {
+    std::unique_lock lock(mutex_);
+    while (!stopping_ && pool_->queue_size() == 0 && dropped_ != reported_) {
+      const std::uint64_t count = dropped_ - std::exchange(reported_, dropped_);
+      lock.unlock();
+      direct_.log(std::max(spdlog::level::warn, direct_.level()),
+                  std::to_string(count) +
+                      " log lines were dropped, because they came faster than on_log or standard "
+                      "error took them");
+      lock.lock();
+    }
+    if (stopping_ || pool_->queue_size() != 0) return;
+    asleep_ = true;
+    behind_ = false;
+    output_->activity.sleep();
+    changed_.notify_all();
+    changed_.wait(lock, [this] { return !asleep_ || stopping_; });
+    if (!stopping_) output_->activity.wake();
+  }
+
+  /// False if standard error is blocked. The host's callback is waited for, like all its others.
+  bool drain(std::unique_lock<std::mutex>& lock) {
+    for (std::uint64_t lines = activity().calls();
+         !changed_.wait_for(lock, final_patience, [this] { return asleep_; });) {
+      const std::uint64_t before = std::exchange(lines, activity().calls());
+      if (lines == before && !output_->to_host) return false;
+    }
+    return true;
+  }
+
+  const std::shared_ptr<Output> output_;
+  spdlog::logger direct_;
+
+  std::mutex mutex_;  // For the rest.
+  std::condition_variable changed_;
+  std::shared_ptr<spdlog::details::thread_pool> pool_;
+  std::shared_ptr<spdlog::async_logger> queued_;  // It shares this object, until `stop`.
+  std::uint64_t dropped_ = 0;
+  std::uint64_t reported_ = 0;
+  bool asleep_ = false;  // The thread has written every line.
+  bool behind_ = false;  // A host has waited in vain, so no other does until the thread catches up.
+  bool stopping_ = false;
+  bool abandoned_ = false;
+};
+
+Log::Log(LogLevel level, Callback callback, WatchdogSwitch& watchdog)
+    : backlog_(std::make_shared<Backlog>(
+          level, std::make_shared<Output>(std::move(callback), watchdog))) {}
+
+void Log::start(const void* runtime, const std::function<void()>& on_thread_start) {
+  backlog_->start({.role = Role::housekeeper, .runtime = runtime}, on_thread_start);
 }
+
+void Log::stop() { backlog_->stop(); }
 
 void Log::write(LogLevel level, std::string_view text) const noexcept {
   try {
-    logger_->log(to_spdlog(level), spdlog::string_view_t(text.data(), text.size()));
+    backlog_->write(to_spdlog(level), spdlog::string_view_t(text.data(), text.size()));
   } catch (...) {
-    // The host's callback threw, and there is nowhere left to say so.
+    // Memory has run out, and there is nowhere left to say so.
   }
 }
 
-void Log::drop_callback() { sink_->drop_callback(); }
+std::uint64_t Log::dropped() const { return backlog_->dropped(); }
+
+const Activity& Log::activity() const { return backlog_->activity(); }
 
 std::string describe_current_exception() {
   try {

@@ -34,23 +34,50 @@ bool Mailbox::send(Message& message) {
   return true;
 }
 
-bool Mailbox::post(std::function<void()> function) {
+bool Mailbox::post(std::function<void()> function, Lane* lane) {
   auto* const message = new FunctionMessage(std::move(function));
+  message->lane = lane;
   if (send(*message)) return true;
   delete message;
   return false;
 }
 
-void Mailbox::deliver_some() {
-  inbox_.take_all(backlog_);
-  for (unsigned count = 0; count < messages_per_turn && !backlog_.empty(); ++count) {
-    backlog_.pop()->deliver();
+void Mailbox::line_up(Fifo<Message> arrivals) {
+  while (Message* const message = arrivals.pop()) {
+    Lane* const lane = message->lane;
+    if (lane != nullptr && lane->in_line == messages_per_turn) {
+      lane->held_back.push(*message);
+      continue;
+    }
+    if (lane != nullptr) ++lane->in_line;
+    backlog_.push(*message);
   }
 }
 
+void Mailbox::deliver_first() {
+  Message& message = *backlog_.pop();
+  if (Lane* const lane = message.lane) {
+    if (Message* const follower = lane->held_back.pop()) {
+      backlog_.push(*follower);
+    } else {
+      --lane->in_line;
+    }
+  }
+  message.deliver();
+}
+
+void Mailbox::deliver_some() {
+  Fifo<Message> arrivals;
+  inbox_.take_all(arrivals);
+  line_up(arrivals);
+  for (unsigned count = 0; count < messages_per_turn && !backlog_.empty(); ++count) deliver_first();
+}
+
 void Mailbox::close() {
-  inbox_.take_all_and_mark(backlog_);
-  while (Message* const message = backlog_.pop()) message->deliver();
+  Fifo<Message> arrivals;
+  inbox_.take_all_and_mark(arrivals);
+  line_up(arrivals);
+  while (!backlog_.empty()) deliver_first();
 }
 
 bool Mailbox::prepare_to_sleep() {

@@ -8,6 +8,17 @@
 
 namespace cqrt::detail {
 
+class Message;
+
+/// The messages of one source that can flood a mailbox, such as a queue's posts. Only a turn's
+/// worth of them stands in line at a time, so other messages pass the rest.
+///
+/// Thread: the loop's. Lifetime: it must outlive its messages.
+struct Lane {
+  Fifo<Message> held_back;
+  unsigned in_line = 0;
+};
+
 class Message {
  public:
   Message() = default;
@@ -18,13 +29,15 @@ class Message {
   virtual void deliver() noexcept = 0;
 
   Message* next = nullptr;
+  Lane* lane = nullptr;
 
  protected:
   ~Message() = default;
 };
 
 /// How other threads ask a loop for something. Sending takes no lock, and makes a system call only
-/// if the loop is asleep. A message that is accepted is delivered once, in the order sent.
+/// if the loop is asleep. A message that is accepted is delivered once, in the order sent, except
+/// that it may pass the flood of a Lane other than its own.
 ///
 /// Thread: `send` and `post` from any; the rest from the loop.
 class Mailbox {
@@ -34,7 +47,7 @@ class Mailbox {
   /// False once the mailbox is closed.
   bool send(Message& message);
   /// The same for a function, which must not throw.
-  bool post(std::function<void()> function);
+  bool post(std::function<void()> function, Lane* lane = nullptr);
 
   [[nodiscard]] bool has_mail() const { return !backlog_.empty() || !inbox_.empty(); }
   /// Delivers a bounded number of messages, so that a flood leaves the loop its other work.
@@ -50,6 +63,9 @@ class Mailbox {
   [[nodiscard]] int fd() const { return signal_.get(); }
 
  private:
+  void line_up(Fifo<Message> arrivals);
+  void deliver_first();
+
   Fifo<Message> backlog_;
   OwnedFd signal_;
   alignas(cache_line) Inbox<Message> inbox_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/base/activity.h"
+#include "runtime/base/event_thread.h"
 #include "runtime/base/fork_guard.h"
 #include "runtime/base/log.h"
 #include "runtime/base/reactor.h"
@@ -16,14 +17,15 @@ namespace cqrt::detail {
 struct Services {
   /// `start_watchdog` runs on the housekeeping thread, and so never after that has stopped.
   Services(LogLevel level, Log::Callback on_log, std::function<void()> start_watchdog)
-      : log(level, std::move(on_log)), watchdog([this, start = std::move(start_watchdog)] {
-          housekeeping.mailbox().post(start);
-        }) {}
+      : watchdog([this, start = std::move(start_watchdog)] { housekeeping.mailbox().post(start); }),
+        log(level, std::move(on_log), watchdog),
+        events(watchdog, fork) {}
 
   Reactor housekeeping;  ///< The Housekeeper serves it.
-  Log log;
   ForkGuard fork;
   WatchdogSwitch watchdog;
+  Log log;
+  EventThread events;
 };
 
 }  // namespace cqrt::detail

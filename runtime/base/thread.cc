@@ -2,7 +2,7 @@
 
 #include <pthread.h>
 
-#include <csignal>
+#include <atomic>
 #include <exception>
 #include <future>
 #include <system_error>
@@ -11,33 +11,41 @@
 #include "runtime/base/errors.h"
 
 namespace cqrt::detail {
-namespace {
 
-/// A new thread inherits its creator's signal mask.
-class SignalsBlocked {
- public:
-  SignalsBlocked() {
-    sigset_t blocked;
-    sigfillset(&blocked);
-    // A fault raised while blocked kills the process without the host's crash handler.
-    for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
-      sigdelset(&blocked, fault);
-    }
-    pthread_sigmask(SIG_SETMASK, &blocked, &before_);
+SignalsBlocked::SignalsBlocked() {
+  sigset_t blocked;
+  sigfillset(&blocked);
+  // A fault raised while blocked kills the process without the host's crash handler.
+  for (const int fault : {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGSYS}) {
+    sigdelset(&blocked, fault);
   }
-  SignalsBlocked(const SignalsBlocked&) = delete;
-  SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
+  pthread_sigmask(SIG_SETMASK, &blocked, &before_);
+}
 
- private:
-  sigset_t before_{};
-};
-
-}  // namespace
+SignalsBlocked::~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &before_, nullptr); }
 
 ThreadRole& this_thread_role() {
   thread_local constinit ThreadRole role;
   return role;
+}
+
+std::uint64_t this_thread_serial() {
+  static constinit std::atomic<std::uint64_t> threads = 0;
+  thread_local constinit std::uint64_t serial = 0;
+  // Relaxed: the count orders nothing.
+  if (serial == 0) serial = threads.fetch_add(1, std::memory_order_relaxed) + 1;
+  return serial;
+}
+
+void take_role(const std::string& name, ThreadRole role) {
+  this_thread_role() = role;
+  pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+}
+
+Error thread_refused(const std::string& name, const std::system_error& cause) {
+  return call_failed("thread " + name, "pthread_create", cause.code().value(),
+                     "raise the thread limit (ulimit -u, or TasksMax= in a systemd unit), or "
+                     "configure fewer cores and workers");
 }
 
 std::thread start_thread(const std::string& name, ThreadRole role, std::function<void()> prepare,
@@ -47,9 +55,8 @@ std::thread start_thread(const std::string& name, ThreadRole role, std::function
   const std::future<void> done = promise.get_future();
   auto run = [&, role, prepared = std::move(promise), prepare = std::move(prepare),
               body = std::move(body)]() mutable {
-    this_thread_role() = role;
     try {
-      pthread_setname_np(pthread_self(), name.substr(0, 15).c_str());
+      take_role(name, role);
       prepare();
     } catch (...) {
       failure = std::current_exception();
@@ -63,9 +70,7 @@ std::thread start_thread(const std::string& name, ThreadRole role, std::function
     const SignalsBlocked blocked;
     thread = std::thread(std::move(run));
   } catch (const std::system_error& error) {
-    throw call_failed("thread " + name, "pthread_create", error.code().value(),
-                      "raise the thread limit (ulimit -u, or TasksMax= in a systemd unit), or "
-                      "configure fewer cores and workers");
+    throw thread_refused(name, error);
   }
   done.wait();
   if (failure) {

@@ -2,22 +2,25 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <utility>
 
 #include "runtime/connection/endpoint_state.h"
 
 namespace cqrt::detail {
+namespace {
+
+constexpr Duration wariness = std::chrono::seconds(10);
+
+}  // namespace
 
 int EndpointSet::add(const std::shared_ptr<EndpointState>& endpoint, const ibv_qp* qp) {
   const std::lock_guard lock(mutex_);
   if (refusal_ != 0) return refusal_;
-  if (!owned_qps_.insert(qp).second) return EEXIST;
-  endpoints_.emplace(endpoint->qp_num(), endpoint);
+  // Made first, so that nothing can fail once the endpoint listens.
+  Endpoints added{{endpoint->qp_num(), endpoint}};
+  if (!device_->add_listener(qp, endpoint)) return EEXIST;
+  endpoints_.merge(added);
   return 0;
-}
-
-void EndpointSet::disown(const ibv_qp* qp) {
-  const std::lock_guard lock(mutex_);
-  owned_qps_.erase(qp);
 }
 
 void EndpointSet::remove(const EndpointState& endpoint) {
@@ -27,18 +30,28 @@ void EndpointSet::remove(const EndpointState& endpoint) {
   endpoints_.erase(found);
 }
 
+void EndpointSet::note_given_up() {
+  wary_until_.store(Clock::now() + wariness, std::memory_order_relaxed);
+}
+
 void EndpointSet::close_all(int reason) {
-  for (const auto& entry : shut(reason)) entry.second->close();
+  // All under the lock, so that a second caller cannot close the queue ahead of the endpoints.
+  const std::lock_guard lock(mutex_);
+  if (refusal_ != 0) return;
+  refusal_ = reason;
+  for (const auto& entry : endpoints_) entry.second->close();
 }
 
 void EndpointSet::on_completions(Batch batch) {
   FirstException thrown;
+  const bool check_all = wary();
   for (const ibv_wc& completion : batch) {
+    const bool failed = completion.status != IBV_WC_SUCCESS;
     thrown.contain([&] {
-      if (completion.wr_id != 0) {
-        if (distrusted_.empty() || !is_stale(completion)) EndpointState::complete(completion);
-      } else if (completion.status != IBV_WC_SUCCESS && !distrusted_.contains(completion.qp_num)) {
-        for (const auto& endpoint : numbered(completion.qp_num)) endpoint->note_status(completion);
+      if (completion.wr_id == 0) {
+        if (failed) note_hosts_failure(completion);
+      } else if (!((failed || check_all) && is_stale(completion))) {
+        EndpointState::complete(completion);
       }
     });
   }
@@ -48,38 +61,40 @@ void EndpointSet::on_completions(Batch batch) {
 void EndpointSet::on_error(const Error& error) {
   const int code = error.code().value();
   if (code == EOVERFLOW || code == ENODEV) close_all(code);
-  if (code == ECONNABORTED && error.event()) {
-    for (const auto& endpoint : numbered(error.event()->qp_num)) endpoint->close();
-  }
 }
 
 void EndpointSet::on_closed(FirstException& thrown) {
-  for (const auto& entry : shut(ECANCELED)) {
-    entry.second->end(thrown);
-    remove(*entry.second);
-  }
+  std::unique_lock lock(mutex_);
+  if (refusal_ == 0) refusal_ = ECANCELED;
+  const Endpoints left = std::exchange(endpoints_, {});
+  lock.unlock();
+  for (const auto& entry : left) entry.second->end(thrown);
 }
 
-EndpointSet::Endpoints EndpointSet::shut(int reason) {
-  const std::lock_guard lock(mutex_);
-  if (refusal_ == 0) refusal_ = reason;
-  return endpoints_;
-}
-
-std::vector<std::shared_ptr<EndpointState>> EndpointSet::numbered(std::uint32_t qp_num) {
-  std::vector<std::shared_ptr<EndpointState>> found;
-  const std::lock_guard lock(mutex_);
-  for (auto [each, end] = endpoints_.equal_range(qp_num); each != end; ++each) {
-    found.push_back(each->second);
-  }
-  return found;
+bool EndpointSet::wary() {
+  const Time until = wary_until_.load(std::memory_order_relaxed);
+  if (until == Time{}) return false;
+  if (Clock::now() < until) return true;
+  wary_until_.store({}, std::memory_order_relaxed);
+  return false;
 }
 
 bool EndpointSet::is_stale(const ibv_wc& completion) {
-  if (!distrusted_.contains(completion.qp_num)) return false;
-  return std::ranges::none_of(numbered(completion.qp_num), [&](const auto& endpoint) {
-    return endpoint->is_outstanding(completion.wr_id);
+  if (completion.qp_num == 0) return false;  // No QP has it: a test has made up the entry.
+  const std::lock_guard lock(mutex_);
+  const auto [first, end] = endpoints_.equal_range(completion.qp_num);
+  return std::none_of(first, end, [&](const auto& entry) {
+    return entry.second->is_outstanding(completion.wr_id);
   });
+}
+
+void EndpointSet::note_hosts_failure(const ibv_wc& completion) {
+  const std::lock_guard lock(mutex_);
+  const auto [first, end] = endpoints_.equal_range(completion.qp_num);
+  const bool number_is_shared = std::distance(first, end) > 1;
+  for (auto each = first; each != end; ++each) {
+    if (!number_is_shared || each->second->qp_has_failed()) each->second->note_status(completion);
+  }
 }
 
 }  // namespace cqrt::detail

@@ -2,29 +2,34 @@
 
 #include <cqrt/operation.h>
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
 #include <mutex>
-#include <set>
 #include <vector>
 
+#include "runtime/base/clock.h"
 #include "runtime/connection/first_exception.h"
+#include "runtime/device/device_events.h"
 
 namespace cqrt::detail {
 
 /// The endpoints of one queue, and that queue's callbacks.
 ///
-/// Thread: any, but for `distrust` and the `on_` calls, which belong to the queue's callbacks.
+/// Thread: any, but for the `on_` calls, which belong to the queue's callbacks.
 class EndpointSet {
  public:
+  explicit EndpointSet(std::shared_ptr<DeviceEvents> device) : device_(std::move(device)) {}
+
   /// Returns why not, or 0.
   int add(const std::shared_ptr<EndpointState>& endpoint, const ibv_qp* qp);
   /// Before the QP is destroyed, since a new one may take its address.
-  void disown(const ibv_qp* qp);
+  void disown(const ibv_qp* qp) { device_->remove_listener(qp); }
   void remove(const EndpointState& endpoint);
-  /// A device that would not drain this QP may yet deliver entries of it.
-  void distrust(std::uint32_t qp_num) { distrusted_.insert(qp_num); }
+  /// An operation is completed in software. A device that did not drain its QP may be faulty enough
+  /// to complete it as well, so for a while no entry is trusted.
+  void note_given_up();
   void close_all(int reason);
 
   void on_completions(Batch batch);
@@ -36,16 +41,17 @@ class EndpointSet {
   // A number can come twice: it is free again while its endpoint waits for a fence.
   using Endpoints = std::multimap<std::uint32_t, std::shared_ptr<EndpointState>>;
 
-  Endpoints shut(int reason);
-  std::vector<std::shared_ptr<EndpointState>> numbered(std::uint32_t qp_num);
+  bool wary();
   bool is_stale(const ibv_wc& completion);
+  void note_hosts_failure(const ibv_wc& completion);
 
-  std::set<std::uint32_t> distrusted_;  // Written only by callbacks that run alone.
+  const std::shared_ptr<DeviceEvents> device_;
+  // Relaxed: it is set by a callback that runs alone, and parallel handlers only clear it.
+  std::atomic<Time> wary_until_{};
 
-  std::mutex mutex_;
+  std::mutex mutex_;  // Taken before an endpoint's.
   int refusal_ = 0;
   Endpoints endpoints_;
-  std::set<const ibv_qp*> owned_qps_;
 };
 
 }  // namespace cqrt::detail

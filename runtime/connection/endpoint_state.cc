@@ -1,5 +1,6 @@
 #include "runtime/connection/endpoint_state.h"
 
+#include <array>
 #include <cerrno>
 #include <utility>
 
@@ -9,7 +10,7 @@
 namespace cqrt::detail {
 namespace {
 
-constexpr Duration retire_limit = std::chrono::seconds(5);  // As the default of QueueRef::retire.
+constexpr Duration retire_limit = std::chrono::seconds(5);  // As the default of QueueRef::release.
 
 }  // namespace
 
@@ -28,7 +29,8 @@ EndpointState::EndpointState(std::shared_ptr<EndpointSet> set, std::shared_ptr<Q
       on_closed_(std::move(on_closed)) {}
 
 template <typename Request>
-int EndpointState::link_and_post(Operation& operation, Request& request) noexcept {
+int EndpointState::link_and_post(Operation& operation, Request& request,
+                                 Outstanding& list) noexcept {
   if (fork_.in_child()) return ECHILD;
   if (request.next != nullptr) return EINVAL;
   request.wr_id = reinterpret_cast<std::uintptr_t>(&operation);
@@ -38,7 +40,7 @@ int EndpointState::link_and_post(Operation& operation, Request& request) noexcep
   const std::lock_guard lock(mutex_);
   if (closing_) return ECANCELED;
   if (operation.endpoint_ != nullptr) return EBUSY;
-  link(operation);
+  link(operation, list);
   const int error = post_request(qp_, request);
   if (error != 0) unlink(operation);
   return error;
@@ -46,11 +48,11 @@ int EndpointState::link_and_post(Operation& operation, Request& request) noexcep
 
 int EndpointState::post(Operation& operation, ibv_send_wr& request) noexcept {
   request.send_flags |= IBV_SEND_SIGNALED;
-  return link_and_post(operation, request);
+  return link_and_post(operation, request, sends_);
 }
 
 int EndpointState::post(Operation& operation, ibv_recv_wr& request) noexcept {
-  return link_and_post(operation, request);
+  return link_and_post(operation, request, receives_);
 }
 
 void EndpointState::complete(const ibv_wc& completion) {
@@ -74,26 +76,48 @@ void EndpointState::note_status(const ibv_wc& completion) noexcept {
 
 bool EndpointState::is_outstanding(std::uint64_t wr_id) {
   const std::lock_guard lock(mutex_);
-  const Operation* operation = oldest_;
-  while (operation != nullptr && reinterpret_cast<std::uintptr_t>(operation) != wr_id) {
-    operation = operation->newer_;
+  // In step, so that the oldest of either list is found at once.
+  for (std::array next = {sends_.oldest, receives_.oldest}; next[0] || next[1];) {
+    for (Operation*& operation : next) {
+      if (operation == nullptr) continue;
+      if (reinterpret_cast<std::uintptr_t>(operation) == wr_id) return true;
+      operation = operation->newer_;
+    }
   }
-  return operation != nullptr;
+  return false;
+}
+
+bool EndpointState::qp_has_failed() {
+  const std::lock_guard lock(mutex_);
+  ibv_qp_state state{};
+  ibv_qp_cap sizes{};
+  return !closing_ && Verbs::of(qp_->context).query_qp(qp_, state, sizes) == 0 &&
+         state == IBV_QPS_ERR;
 }
 
 void EndpointState::close() noexcept {
   if (fork_.in_child()) return;
   const std::lock_guard lock(mutex_);
   if (std::exchange(closing_, true)) return;
+  const auto self = shared_from_this();
   // Refused only by a closing queue, whose `on_closed` then ends the endpoint.
-  retirements_->retire(
-      queue_, qp_, [self = shared_from_this()](std::error_code error) { self->on_retired(error); },
-      retire_limit);
+  retirements_->retire(queue_, {.qp = qp_,
+                                .destroy_qp = [self](ibv_qp*) { self->destroy_qp(); },
+                                .released = [self] { self->on_released(); },
+                                .limit = retire_limit});
+}
+
+void EndpointState::on_released() {
+  FirstException thrown;
+  end(thrown);
+  set_->remove(*this);
+  thrown.rethrow();
 }
 
 void EndpointState::end(FirstException& thrown) noexcept {
-  destroy_qp(thrown);
-  while (Operation* const operation = take_oldest()) {
+  thrown.contain([this] { destroy_qp(); });
+  while (Operation* const operation = take_any()) {
+    set_->note_given_up();
     ibv_wc flushed{};
     flushed.wr_id = reinterpret_cast<std::uintptr_t>(operation);
     flushed.status = IBV_WC_WR_FLUSH_ERR;
@@ -103,7 +127,7 @@ void EndpointState::end(FirstException& thrown) noexcept {
   if (const auto on_closed = std::exchange(on_closed_, nullptr)) thrown.contain(on_closed);
 }
 
-void EndpointState::destroy_qp(FirstException& thrown) noexcept {
+void EndpointState::destroy_qp() {
   const auto destroy = std::exchange(destroy_qp_, nullptr);
   if (!destroy) return;
   {
@@ -111,41 +135,28 @@ void EndpointState::destroy_qp(FirstException& thrown) noexcept {
     closing_ = true;
   }
   set_->disown(qp_);
-  thrown.contain([&] { destroy(qp_); });
+  destroy(qp_);
 }
 
-void EndpointState::on_retired(std::error_code error) {
-  const auto finish = [self = shared_from_this()] {
-    FirstException thrown;
-    self->end(thrown);
-    self->set_->remove(*self);
-    thrown.rethrow();
-  };
-  if (!error) return finish();
-
-  FirstException thrown;
-  destroy_qp(thrown);
-  set_->distrust(qp_num_);
-  if (!fork_.in_child()) queue_->fence(finish);  // Never refused in a retirement's callback.
-  thrown.rethrow();
-}
-
-void EndpointState::link(Operation& operation) {
+void EndpointState::link(Operation& operation, Outstanding& list) {
   operation.endpoint_ = this;
   operation.newer_ = nullptr;
-  operation.older_ = std::exchange(newest_, &operation);
-  (operation.older_ != nullptr ? operation.older_->newer_ : oldest_) = &operation;
+  operation.older_ = std::exchange(list.newest, &operation);
+  (operation.older_ != nullptr ? operation.older_->newer_ : list.oldest) = &operation;
 }
 
 void EndpointState::unlink(Operation& operation) {
-  (operation.older_ != nullptr ? operation.older_->newer_ : oldest_) = operation.newer_;
-  (operation.newer_ != nullptr ? operation.newer_->older_ : newest_) = operation.older_;
+  // Which list it is on matters only if it is at an end, and then that end names it.
+  Outstanding& list =
+      sends_.oldest == &operation || sends_.newest == &operation ? sends_ : receives_;
+  (operation.older_ != nullptr ? operation.older_->newer_ : list.oldest) = operation.newer_;
+  (operation.newer_ != nullptr ? operation.newer_->older_ : list.newest) = operation.older_;
   operation.endpoint_ = nullptr;
 }
 
-Operation* EndpointState::take_oldest() {
+Operation* EndpointState::take_any() {
   const std::lock_guard lock(mutex_);
-  Operation* const operation = oldest_;
+  Operation* const operation = sends_.oldest != nullptr ? sends_.oldest : receives_.oldest;
   if (operation != nullptr) unlink(*operation);
   return operation;
 }

@@ -12,11 +12,11 @@
 
 namespace cqrt::detail {
 
-/// A QP and the list of its outstanding operations.
+/// A QP and the lists of its outstanding operations.
 ///
 /// Thread: any, but for `complete`, `is_outstanding` and `end`, which belong to the queue's
 /// callbacks. Lifetime: its EndpointSet owns it until it has ended.
-class EndpointState : public std::enable_shared_from_this<EndpointState> {
+class EndpointState final : public std::enable_shared_from_this<EndpointState>, public QpListener {
  public:
   EndpointState(std::shared_ptr<EndpointSet> set, std::shared_ptr<QueueState> queue,
                 std::shared_ptr<Retirements> retirements, ibv_qp* qp,
@@ -32,19 +32,28 @@ class EndpointState : public std::enable_shared_from_this<EndpointState> {
   /// Closes if the completion shows that the QP is in the error state.
   void note_status(const ibv_wc& completion) noexcept;
   bool is_outstanding(std::uint64_t wr_id);
+  /// Asks the device. False once the endpoint is closing.
+  bool qp_has_failed();
 
   void close() noexcept;
   /// Only once no completion of the QP can be delivered any more.
   void end(FirstException& thrown) noexcept;
 
  private:
+  /// The outstanding operations of one work queue, which complete oldest first.
+  struct Outstanding {
+    Operation* oldest = nullptr;
+    Operation* newest = nullptr;
+  };
+
+  void on_qp_failed() noexcept override { close(); }
   template <typename Request>
-  int link_and_post(Operation& operation, Request& request) noexcept;
-  void on_retired(std::error_code error);
-  void destroy_qp(FirstException& thrown) noexcept;
-  void link(Operation& operation);
+  int link_and_post(Operation& operation, Request& request, Outstanding& list) noexcept;
+  void destroy_qp();
+  void on_released();
+  void link(Operation& operation, Outstanding& list);
   void unlink(Operation& operation);
-  Operation* take_oldest();
+  Operation* take_any();
 
   const std::shared_ptr<EndpointSet> set_;
   const std::shared_ptr<QueueState> queue_;
@@ -58,8 +67,8 @@ class EndpointState : public std::enable_shared_from_this<EndpointState> {
 
   std::mutex mutex_;
   bool closing_ = false;
-  Operation* oldest_ = nullptr;
-  Operation* newest_ = nullptr;
+  Outstanding sends_;
+  Outstanding receives_;
 };
 
 }  // namespace cqrt::detail

@@ -25,7 +25,8 @@ ThreadRole CoreState::role() const {
 
 void CoreState::set_hooks(CoreHooks hooks) {
   hooks_ = std::move(hooks);
-  if (!hooks_.on_turn) return;
+  has_turn_hook_ = hooks_.on_turn != nullptr;
+  if (!has_turn_hook_) return;
   loop_.set_turn_hook([this] {
     bool found_work = false;
     if (started_) guard("on_turn", [&] { found_work = hooks_.on_turn(); });
@@ -39,6 +40,8 @@ void CoreState::start(const std::function<void()>& pin) {
       [this, &pin] {
         pin();
         loop_.queues().buffers.spare();  // Maps the first buffers before any completion needs them.
+        activity_.wake();
+        const Activity::Scope scope(activity_, Activity::no_queue);
         if (hooks_.on_start) hooks_.on_start();
         started_ = true;
       },
@@ -63,6 +66,7 @@ void CoreState::stop() {
 
 void CoreState::finish() {
   if (finished_.exchange(true)) return;
+  activity_.wake();  // A host's core may be asleep, and the host's code still runs here.
   mailbox().close();
   while (!jobs_.empty()) (*jobs_.begin())->end();
   if (started_ && hooks_.on_exit) guard("on_exit", hooks_.on_exit);
@@ -113,10 +117,21 @@ void CoreState::attach(std::shared_ptr<QueueState> queue) {
 std::error_code CoreState::post(std::function<void()> function) {
   if (services().fork.in_child()) return errno_code(ECHILD);
   if (!function) return errno_code(EINVAL);
-  const bool accepted = mailbox().post(
-      [this, function = std::move(function)] { call_host("a posted function", function); });
-  return accepted ? std::error_code() : errno_code(ECANCELED);
+  return unless_out_of_memory([&] {
+    const bool accepted = mailbox().post(
+        [this, function = std::move(function)] { call_host("a posted function", function); },
+        &post_lane_);
+    return accepted ? std::error_code() : errno_code(ECANCELED);
+  });
 }
+
+void CoreState::request_turn() noexcept {
+  if (services().fork.in_child()) return;
+  // Pairs with the exchange in deliver: either the hook has yet to run, or this sends again.
+  if (!turn_requested_.exchange(true)) mailbox().send(*this);
+}
+
+void CoreState::deliver() noexcept { turn_requested_.exchange(false); }
 
 void CoreState::log_exception(const char* thrower) noexcept {
   if (!std::has_single_bit(++exceptions_)) return;  // A hook may throw on every turn.

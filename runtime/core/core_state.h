@@ -29,7 +29,7 @@ struct CoreHooks {
 ///
 /// Thread: `set_hooks`, `start` and `stop` from the runtime's owner; `loop`, `jobs` and `call_host`
 /// from the core; the rest from any. Lifetime: handles share it, so it may outlive the Runtime.
-class CoreState final : public HomeCore {
+class CoreState final : public HomeCore, private Message {
  public:
   CoreState(unsigned index, CorePlan plan, bool host_driven, CoreLinks links);
 
@@ -64,9 +64,13 @@ class CoreState final : public HomeCore {
 
   Reactor& reactor() { return reactor_; }
   Mailbox& mailbox() override { return reactor_.mailbox(); }
+  [[nodiscard]] bool has_turn_hook() const override { return has_turn_hook_; }
+  void request_turn() noexcept override;
   Activity& activity() override { return activity_; }
   Loop& loop() { return loop_; }
   std::unordered_set<std::shared_ptr<Job>>& jobs() { return jobs_; }
+  /// For the messages that start and end jobs.
+  Lane& job_lane() { return job_lane_; }
 
   /// Runs the host's code under the watchdog, and logs what it throws.
   template <typename Function>
@@ -78,13 +82,14 @@ class CoreState final : public HomeCore {
  private:
   template <typename Function>
   void guard(const char* what, const Function& function) noexcept {
-    const Activity::Scope scope(activity_, Activity::core_work);
+    const Activity::Scope scope(activity_, Activity::no_queue);
     try {
       function();
     } catch (...) {
       log_exception(what);
     }
   }
+  void deliver() noexcept override;  // The message that request_turn sends.
   void log_exception(const char* thrower) noexcept;
   [[nodiscard]] ThreadRole role() const;
   void finish();
@@ -99,12 +104,16 @@ class CoreState final : public HomeCore {
   DriverSeat seat_;
   CoreHooks hooks_;
   std::unordered_set<std::shared_ptr<Job>> jobs_;
+  Lane job_lane_;
+  Lane post_lane_;
   std::uint64_t exceptions_ = 0;
+  bool has_turn_hook_ = false;
   bool started_ = false;
   std::atomic<unsigned> load_ = 0;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> misuse_logged_ = false;
   std::thread thread_;
+  alignas(cache_line) std::atomic<bool> turn_requested_ = false;
 };
 
 }  // namespace cqrt::detail

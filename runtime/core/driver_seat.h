@@ -19,7 +19,7 @@ class DriverSeat {
     std::uint32_t turn = turn_.load(std::memory_order_relaxed);  // A guess; the exchange checks.
     // seq_cst: pairs with the release in leave, and with the load in wait_out_turn.
     if (turn % 2 != 0 || !turn_.compare_exchange_strong(turn, turn + 1)) return false;
-    last_driver_.store(&this_thread_role(), std::memory_order_relaxed);  // See drove_last.
+    last_driver_.store(this_thread_serial(), std::memory_order_relaxed);  // See drove_last.
     return true;
   }
 
@@ -39,12 +39,12 @@ class DriverSeat {
 
   /// Whether the calling thread made the last call. Relaxed: a thread always sees its own store.
   [[nodiscard]] bool drove_last() const {
-    return last_driver_.load(std::memory_order_relaxed) == &this_thread_role();
+    return last_driver_.load(std::memory_order_relaxed) == this_thread_serial();
   }
 
  private:
   Futex turn_ = 0;  // Odd during a turn.
-  std::atomic<const void*> last_driver_ = nullptr;
+  std::atomic<std::uint64_t> last_driver_ = 0;
 };
 
 }  // namespace cqrt::detail

@@ -40,11 +40,12 @@ std::shared_ptr<Job> Job::watch(std::shared_ptr<CoreState> core, int fd, std::ui
 
 void Job::mail_to_core(const char* call, std::function<void()> begin) {
   core_->services().fork.refuse_in_child(call);
-  const bool accepted =
-      core_->mailbox().post([self = shared_from_this(), begin = std::move(begin)] {
+  const bool accepted = core_->mailbox().post(
+      [self = shared_from_this(), begin = std::move(begin)] {
         self->core_->jobs().insert(self);
         begin();
-      });
+      },
+      &core_->job_lane());
   if (accepted) return;
   throw make_error(ECANCELED,
                    core_->label() + ": " + call +
@@ -72,7 +73,7 @@ void Job::cancel() noexcept {
   if (core_->services().fork.in_child()) return;  // The epoll instance is the parent's too.
   state_.fetch_or(cancelled);
   unwatch();
-  core_->mailbox().post([self = shared_from_this()] { self->end(); });
+  core_->mailbox().post([self = shared_from_this()] { self->end(); }, &core_->job_lane());
   if (this_thread_role().role != Role::host) return;
   while (state_.load() != cancelled) futex_wait(state_, cancelled | running);
 }

@@ -50,7 +50,8 @@ inline bool any_failed(const BatchBuffer& buffer) {
 
 [[gnu::always_inline]] inline void PolledQueue::dispatch(BatchBuffer& buffer) {
   QueueState& queue = *queue_;
-  // seq_cst: pairs with the increment that comes before a marker is posted.
+  // A marker fails, unless the device was slow to stop its QP. So one that was given up is still
+  // found. seq_cst: pairs with the increment that comes before a marker is posted.
   if (any_failed(buffer) || queue.markers_in_flight.load() != 0) [[unlikely]] {
     sift(buffer);
     if (buffer.size() == 0) return;
@@ -129,15 +130,11 @@ unsigned PolledQueue::serve(unsigned limit) {
 
 /// Takes the markers out, and counts the failures.
 void PolledQueue::sift(BatchBuffer& buffer) {
-  if (queue_->markers_in_flight.load() != 0) {
-    ibv_wc* const end = buffer.entries.data() + buffer.size();
-    const ibv_wc* const kept_end = std::remove_if(
-        buffer.entries.data(), end,
-        [this](const ibv_wc& entry) { return set_.links.retirements->claim_marker(entry); });
-    const auto count = static_cast<unsigned>(end - kept_end);
-    buffer.cost -= count;
-    if (count != 0) queue_->markers_in_flight.fetch_sub(count);
-  }
+  ibv_wc* const first = buffer.entries.data();
+  const ibv_wc* const kept_end = std::remove_if(
+      first, first + buffer.size(),
+      [this](const ibv_wc& entry) { return set_.links.retirements->claim_marker(entry); });
+  buffer.cost = static_cast<unsigned>(kept_end - first);
   queue_->counters.count_errors(buffer.filled());
 }
 

@@ -57,10 +57,10 @@ class PolledQueue final : private Poller {
 
   // The rest.
   void reconsider() override;
-  void after_delivery(std::function<void()> action) override;
+  void after_polling(Milestone& milestone) override;
+  void after_taking(Milestone& milestone) override;
   void poll_rest(std::function<void()> action) override;
   PollToken detach() override;
-  void after_polling(std::function<void()> action);
   void pass_milestones(bool cq_empty);
   void watch_consumer();
   void tell_waiters();

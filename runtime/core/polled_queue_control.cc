@@ -63,18 +63,14 @@ void PolledQueue::reconsider() {
   make_hot();  // Its next turn finds out whether it should be.
 }
 
-void PolledQueue::after_delivery(std::function<void()> action) {
-  WaitList* const waiters = queue_->consumer.waiters();
-  if (waiters == nullptr) return after_polling(std::move(action));
-  after_polling([this, waiters, action = std::move(action)]() mutable {
-    waiters->fences.add(queue_->counters.batches.get(), std::move(action));
-    watch_consumer();
-  });
+void PolledQueue::after_polling(Milestone& milestone) {
+  milestones_.add(polled_ + queue_->cq.one_cqs_worth(), milestone);
+  make_hot();
 }
 
-void PolledQueue::after_polling(std::function<void()> action) {
-  milestones_.add(polled_ + queue_->cq.one_cqs_worth(), std::move(action));
-  make_hot();
+void PolledQueue::after_taking(Milestone& milestone) {
+  queue_->consumer.waiters()->fences.add(queue_->counters.batches.get(), milestone);
+  watch_consumer();
 }
 
 void PolledQueue::pass_milestones(bool cq_empty) {
@@ -96,7 +92,8 @@ void PolledQueue::tell_waiters() {
   if (std::exchange(waiters_error_, error) == error) return;
   // While polls fail there is nothing to put first.
   if (poll_failures_ != 0) return waiters->end(error);
-  after_polling([this, waiters] { waiters->end(waiters_error_); });
+  milestones_.add(polled_ + queue_->cq.one_cqs_worth(),
+                  [this, waiters] { waiters->end(waiters_error_); });
 }
 
 void PolledQueue::do_without_events() {

@@ -32,7 +32,7 @@ struct QueueSet {
   Activity& activity;
   const CorePlan& plan;
   const CoreLinks& links;
-  BufferStore buffers{links.allocate};
+  BufferStore buffers{links.allocate, reactor, links.services->housekeeping.mailbox()};
   BatchHistograms histograms{};
   CoreClock clock;
   Fifo<PolledQueue> hot{};  ///< Polled every turn, round robin. A cold queue is on no list.

@@ -16,6 +16,7 @@ namespace cqrt::detail {
 
 class BufferStore;
 class Consumer;
+struct Slab;
 
 /// What a core has seen in a sample of its queues' batches. Workers write it, so it shares no
 /// cache line with the core's own state.
@@ -45,6 +46,7 @@ struct BatchBuffer final : Task, BufferEntries {
   std::shared_ptr<void> run(Activity& activity) noexcept override;
 
   BufferStore* store = nullptr;  ///< Where it goes back to.
+  Slab* slab = nullptr;
   Consumer* consumer = nullptr;
   BatchHistograms* sampled_into = nullptr;  ///< Null unless this batch is timed.
   Time sampled_at{};                        ///< When it was polled, if it is timed.

@@ -2,42 +2,64 @@
 
 #include <cstddef>
 #include <functional>
+#include <list>
 #include <memory>
 #include <span>
 #include <utility>
-#include <vector>
 
 #include "runtime/base/lists.h"
+#include "runtime/base/reactor.h"
 #include "runtime/delivery/batch_buffer.h"
 
 namespace cqrt::detail {
 
+/// The memory of some buffers, which is allocated and freed in one piece.
+struct Slab {
+  std::shared_ptr<void> memory;
+  unsigned free_buffers = 0;  ///< As the last trim counted them.
+};
+
 /// A core's buffers. Its queues borrow them only while they have work, so an idle queue holds none.
-/// The store grows to the most that were ever out at once, and then allocates no more.
+/// The store grows to the most that are out at once, and gives back what a peak has left over.
 ///
 /// Thread: `give_back` from any; the rest from the core.
-class BufferStore {
+class BufferStore final : private Message {
  public:
   /// Gives memory aligned to a cache line, or null.
   using Allocate = std::function<std::shared_ptr<void>(std::size_t bytes)>;
 
-  explicit BufferStore(Allocate allocate) : allocate_(std::move(allocate)) {}
+  /// The loop behind `helper` frees the surplus, which is too slow for the core.
+  BufferStore(Allocate allocate, Reactor& core, Mailbox& helper)
+      : allocate_(std::move(allocate)), core_(core), helper_(helper) {}
 
   /// The buffer to poll into: the same one until it is claimed. Null if memory has run out.
   BatchBuffer* spare() { return spare_ != nullptr ? spare_ : refill(); }
   void claim_spare() { spare_ = nullptr; }
 
-  void give_back(BatchBuffer& buffer) { returned_.push(buffer); }
+  void give_back(BatchBuffer& buffer) {
+    if (returned_.push(buffer)) [[unlikely]] {
+      core_.mailbox().send(*this);
+    }
+  }
 
  private:
   BatchBuffer* refill() noexcept;
+  bool add_slab() noexcept;
+  void deliver() noexcept override;  // A buffer has come back since the last trim.
+  void trim_later() noexcept;
+  void trim() noexcept;
+  void set_aside_free_slabs();
 
   BatchBuffer* spare_ = nullptr;
   Fifo<Task> free_;
   std::size_t made_ = 0;
   std::span<std::byte> unused_;  // Of the newest slab.
-  std::vector<std::shared_ptr<void>> slabs_;
+  std::list<Slab> slabs_;
+  std::list<Slab> surplus_;  // The next trim frees these, unless they are needed before.
+  bool trimming_ = false;    // A timer is set, or `returned_` is marked, or the message is sent.
   Allocate allocate_;
+  Reactor& core_;
+  Mailbox& helper_;
   alignas(cache_line) Inbox<Task> returned_;
 };
 

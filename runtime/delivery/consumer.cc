@@ -19,25 +19,24 @@ void record(Duration sample, SharedHistogram& histogram, Counter& average) {
 
 }  // namespace
 
-class Consumer::CallbackTask final : public Task {
- public:
-  CallbackTask(Consumer& consumer, std::shared_ptr<void> queue, std::function<void()> callback)
-      : consumer_(consumer), queue_(std::move(queue)), callback_(std::move(callback)) {}
-
-  std::shared_ptr<void> run(Activity& activity) noexcept override {
-    const std::unique_ptr<CallbackTask> self(this);
-    consumer_.call(callback_, activity);
-    return std::move(queue_);
+std::shared_ptr<void> Consumer::Callback::run(Activity& activity) noexcept {
+  const std::unique_ptr<Callback> self(this);
+  {
+    const Activity::Scope scope(activity, consumer_.queue_id_);
+    try {
+      function_();
+    } catch (...) {
+      consumer_.owner_.on_exception("a retire, release, fence or post callback",
+                                    /*others_running=*/false);
+    }
+    function_ = nullptr;  // Its captures are the host's code too.
   }
-
- private:
-  Consumer& consumer_;
-  std::shared_ptr<void> queue_;
-  std::function<void()> callback_;
-};
+  if (consumer_.turn_follows_) consumer_.owner_.request_turn();
+  return std::move(owner_);
+}
 
 Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, unsigned core,
-                   Pool* pool, const Consumer* with)
+                   Pool* pool, const Consumer* with, bool turn_hook)
     : leases(options.depth),
       owner_(owner),
       queue_id_(queue_id),
@@ -51,6 +50,7 @@ Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, 
         if (pool == nullptr || options.dispatch == Dispatch::core) return nullptr;
         return std::make_shared<Gate>();
       }()) {
+  turn_follows_ = pooled() && turn_hook;
   if (pooled() && with != nullptr) strand_.gate->shared = true;
   if (pooled() || waiters_) ring_size_ = batches_per_queue;
   if (pooled() && !waiters_ && parallel_) ring_size_ = std::max(ring_size_, 2 * pool->workers());
@@ -77,6 +77,7 @@ std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
     __builtin_prefetch(&bytes[offset]);
   }
   consumer->handle(*this, activity);
+  if (consumer->turn_follows_) consumer->owner_.request_turn();
   consumer->finish(*this);
   return nullptr;
 }
@@ -137,19 +138,9 @@ void Consumer::drop_callbacks() noexcept {
   on_closed_ = nullptr;
 }
 
-void Consumer::run_in_order(std::shared_ptr<void> queue, std::function<void()> callback,
-                            Activity& activity) {
-  if (!pooled()) return call(callback, activity);
-  pool_->submit(strand_, *new CallbackTask(*this, std::move(queue), std::move(callback)));
-}
-
-void Consumer::call(const std::function<void()>& callback, Activity& activity) noexcept {
-  const Activity::Scope scope(activity, queue_id_);
-  try {
-    callback();
-  } catch (...) {
-    owner_.on_exception("a retire, fence or post callback", /*others_running=*/false);
-  }
+void Consumer::run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept {
+  if (pooled()) return pool_->submit(strand_, *callback.release());
+  callback.release()->run(activity);
 }
 
 }  // namespace cqrt::detail

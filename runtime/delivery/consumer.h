@@ -30,6 +30,8 @@ class Consumer {
    public:
     /// Has the core look at the queue again. Lock-free, and allocates nothing.
     virtual void notify_core() noexcept = 0;
+    /// Has the core take a turn, so that the host's `on_turn` runs. As cheap as `notify_core`.
+    virtual void request_turn() noexcept = 0;
     /// Called in the catch block, where the handler runs.
     virtual void on_exception(const char* thrower, bool others_running) noexcept = 0;
 
@@ -37,11 +39,27 @@ class Consumer {
     ~Owner() = default;
   };
 
+  /// One of the queue's callbacks other than the handler. Running it deletes it.
+  class Callback : public Task {
+   public:
+    /// The pool keeps `queue` for as long as it uses the strand.
+    Callback(Consumer& consumer, std::shared_ptr<void> queue, std::function<void()> function)
+        : consumer_(consumer), owner_(std::move(queue)), function_(std::move(function)) {}
+    virtual ~Callback() = default;
+
+    std::shared_ptr<void> run(Activity& activity) noexcept final;
+
+   private:
+    Consumer& consumer_;
+    std::shared_ptr<void> owner_;
+    std::function<void()> function_;
+  };
+
   /// Takes the handler and `on_closed` out of `options`, whose budget must be set. `pool` is the
   /// core's, or null. `with` is null, or a consumer whose callbacks must never overlap with this
-  /// one's.
+  /// one's. `turn_hook` says whether the core has an `on_turn`.
   Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, unsigned core, Pool* pool,
-           const Consumer* with);
+           const Consumer* with, bool turn_hook);
 
   [[nodiscard]] Owner& owner() const { return owner_; }
   [[nodiscard]] std::uint64_t queue_id() const { return queue_id_; }
@@ -67,10 +85,8 @@ class Consumer {
     }
   }
   void hand_over(BatchBuffer& buffer);
-  /// Runs `callback` after every handler call and callback started so far. The pool keeps `queue`
-  /// for as long as it uses the strand.
-  void run_in_order(std::shared_ptr<void> queue, std::function<void()> callback,
-                    Activity& activity);
+  /// Runs `callback` after every handler call and callback started so far. Allocates nothing.
+  void run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept;
   /// Passes the waiters' fences that are due, and asks to notify the core of the next progress that
   /// matters to it. `handed` counts the batches handed over.
   void watch_progress(std::uint64_t handed, bool paused);
@@ -94,7 +110,6 @@ class Consumer {
 
  private:
   friend struct BatchBuffer;
-  class CallbackTask;
 
   void handle(BatchBuffer& buffer, Activity& activity) noexcept {
     if (buffer.sampled_into == nullptr) [[likely]] {
@@ -115,13 +130,13 @@ class Consumer {
     }
   }
   void call_handler_timed(BatchBuffer& buffer, Activity& activity) noexcept;
-  void call(const std::function<void()>& callback, Activity& activity) noexcept;
 
   // The core and the workers read these for every batch.
   Owner& owner_;
   const std::uint64_t queue_id_;
   std::function<void(Batch)> handler_;
   const bool parallel_;
+  bool turn_follows_ = false;  // Each call in the pool is followed by a turn of the core.
   std::atomic<bool> discarding_ = false;  // seq_cst: see DriverSeat::wait_out_turn.
   unsigned ring_size_ = 0;
   Pool* const pool_;  // It outlives every open queue.

@@ -47,21 +47,18 @@ DeviceEvent copy_of(const ibv_async_event& event) {
   return copy;
 }
 
+bool is_qp_failure(ibv_event_type type) {
+  return type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+         type == IBV_EVENT_QP_ACCESS_ERR;
+}
+
 /// The CQs whose queues must hear of an event that has not been acked yet.
 std::vector<ibv_cq*> cqs_concerned(const DeviceEvent& event) {
-  switch (event.type) {
-    case IBV_EVENT_CQ_ERR:
-      return {event.cq};
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR:
-      if (event.qp->send_cq == event.qp->recv_cq) return {event.qp->send_cq};
-      return {event.qp->send_cq, event.qp->recv_cq};
-    case IBV_EVENT_WQ_FATAL:
-      return {event.wq->cq};
-    default:
-      return {};
-  }
+  if (event.type == IBV_EVENT_CQ_ERR) return {event.cq};
+  if (event.type == IBV_EVENT_WQ_FATAL) return {event.wq->cq};
+  if (!is_qp_failure(event.type)) return {};
+  if (event.qp->send_cq == event.qp->recv_cq) return {event.qp->send_cq};
+  return {event.qp->send_cq, event.qp->recv_cq};
 }
 
 }  // namespace
@@ -69,12 +66,15 @@ std::vector<ibv_cq*> cqs_concerned(const DeviceEvent& event) {
 DeviceEvents::DeviceEvents(ibv_context* context, std::string label,
                            std::shared_ptr<Services> services,
                            std::function<void(const DeviceEvent&)> on_event)
-    : context_(context), label_(std::move(label)), services_(std::move(services)) {
+    : context_(context),
+      label_(std::move(label)),
+      services_(std::move(services)),
+      has_on_event_(on_event != nullptr) {
   if (on_event) on_event_ = std::make_shared<const decltype(on_event)>(std::move(on_event));
 }
 
 void DeviceEvents::start_reading() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(reading_mutex_);
   const int fd = context_->async_fd;
   was_non_blocking_ = (fcntl(fd, F_GETFL) & O_NONBLOCK) != 0;
   if (const int error = set_non_blocking(fd, true); error != 0) {
@@ -97,9 +97,13 @@ void DeviceEvents::stop_reading() {
 }
 
 void DeviceEvents::stop() {
+  {
+    const std::lock_guard lock(reading_mutex_);
+    stop_reading();
+  }
+  services_->events.wait_until([this, due = sent_to_host()] { return heard_.load() >= due; });
   decltype(on_event_) dropped;  // After the lock: it may own the Device.
-  const std::lock_guard lock(mutex_);
-  stop_reading();
+  const std::lock_guard lock(on_event_mutex_);
   dropped = std::move(on_event_);
 }
 
@@ -120,10 +124,20 @@ std::shared_ptr<CqListener> DeviceEvents::find_listener(ibv_cq* cq) const {
   return found == listeners_.end() ? nullptr : found->second.lock();
 }
 
+bool DeviceEvents::add_listener(const ibv_qp* qp, const std::shared_ptr<QpListener>& listener) {
+  const std::lock_guard lock(listeners_mutex_);
+  return qp_listeners_.emplace(qp, listener).second;
+}
+
+void DeviceEvents::remove_listener(const ibv_qp* qp) {
+  const std::lock_guard lock(listeners_mutex_);
+  qp_listeners_.erase(qp);
+}
+
 void DeviceEvents::on_ready(std::uint32_t /*events*/) noexcept { read_pending(); }
 
 void DeviceEvents::read_pending() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(reading_mutex_);
   for (unsigned count = 0; reading_ && count < events_per_look; ++count) {
     ibv_async_event event{};
     const int error = Verbs::of(context_).get_async_event(context_, event);
@@ -133,7 +147,7 @@ void DeviceEvents::read_pending() {
       pass_on(copy_and_ack(event));
     } else if (++failed_reads_ == failed_reads_of_a_dead_device) {
       stop_reading();  // The fd would stay ready for ever.
-      if (!dead()) pass_on({.event = {.type = IBV_EVENT_DEVICE_FATAL}, .listeners = {}});
+      if (!fatal_passed_on_) pass_on({.event = {.type = IBV_EVENT_DEVICE_FATAL}});
     }
   }
 }
@@ -148,9 +162,14 @@ void DeviceEvents::suspect_death() {
 }
 
 DeviceEvents::Notice DeviceEvents::copy_and_ack(ibv_async_event event) {
-  Notice notice{.event = copy_of(event), .listeners = {}};
+  Notice notice{.event = copy_of(event)};
   for (ibv_cq* const cq : cqs_concerned(notice.event)) {
     if (auto listener = find_listener(cq)) notice.listeners.push_back(std::move(listener));
+  }
+  if (is_qp_failure(notice.event.type)) {
+    const std::lock_guard lock(listeners_mutex_);
+    const auto found = qp_listeners_.find(notice.event.qp);
+    if (found != qp_listeners_.end()) notice.qp_listener = found->second;
   }
   if (notice.event.qp != nullptr) last_wqe.note(notice.event.qp, notice.event.type);
   ibv_ack_async_event(&event);
@@ -158,21 +177,33 @@ DeviceEvents::Notice DeviceEvents::copy_and_ack(ibv_async_event event) {
 }
 
 void DeviceEvents::pass_on(const Notice& notice) {
-  if (notice.event.type == IBV_EVENT_DEVICE_FATAL) declare_dead();
-  for (const auto& listener : notice.listeners) listener->on_fault_event(notice.event);
-
-  const std::lock_guard lock(mutex_);
-  if (const auto on_event = on_event_) {
-    try {
-      (*on_event)(notice.event);
-    } catch (...) {
-      services_->log.write(LogLevel::error,
-                           label_ + ": on_event threw: " + describe_current_exception());
-    }
-  } else if (notice.event.port != 0) {
-    services_->log.write(LogLevel::info, label_ + ", port " + std::to_string(notice.event.port) +
-                                             ": " + ibv_event_type_str(notice.event.type));
+  const DeviceEvent& event = notice.event;
+  // First, so that whoever hears of the event from a queue can wait for this call.
+  if (has_on_event_) {
+    sent_.fetch_add(1);
+  } else if (event.port != 0) {
+    services_->log.write(LogLevel::info, label_ + ", port " + std::to_string(event.port) + ": " +
+                                             ibv_event_type_str(event.type));
   }
+  if (event.type == IBV_EVENT_DEVICE_FATAL) {
+    fatal_passed_on_ = true;
+    declare_dead();
+  }
+  for (const auto& listener : notice.listeners) listener->on_fault_event(event);
+  if (const auto listener = notice.qp_listener.lock()) listener->on_qp_failed();
+  if (!has_on_event_) return;
+  services_->events.post(label_, [self = shared_from_this(), event] { self->tell_host(event); });
+}
+
+void DeviceEvents::tell_host(const DeviceEvent& event) {
+  const std::lock_guard lock(on_event_mutex_);
+  try {
+    if (const auto on_event = on_event_) (*on_event)(event);
+  } catch (...) {
+    services_->log.write(LogLevel::error,
+                         label_ + ": on_event threw: " + describe_current_exception());
+  }
+  heard_.fetch_add(1);
 }
 
 void DeviceEvents::declare_dead() {

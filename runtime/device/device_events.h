@@ -32,6 +32,15 @@ class CqListener {
   ~CqListener() = default;
 };
 
+/// Hears that one QP has failed. Thread: the housekeeping thread's.
+class QpListener {
+ public:
+  virtual void on_qp_failed() noexcept = 0;
+
+ protected:
+  ~QpListener() = default;
+};
+
 /// A context's asynchronous events. Each is copied and acked before anyone is told, because an
 /// event that is not acked blocks the destruction of what it names.
 ///
@@ -45,13 +54,27 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
   /// Takes over the async fd. Throws Error.
   void start_reading();
   [[nodiscard]] bool handed_over() const { return handed_over_.load(); }
-  /// Gives the fd back and drops `on_event`. Waits for a call of it on another thread.
+  /// Gives the fd back and drops `on_event`. Waits for a call of it on another thread, and for the
+  /// calls that are due unless the event thread is held up.
   void stop();
 
   void add_listener(ibv_cq* cq, const std::shared_ptr<CqListener>& listener);
   void remove_listener(ibv_cq* cq);
   /// Null if the CQ is not one of this runtime's, or is being destroyed.
   [[nodiscard]] std::shared_ptr<CqListener> find_listener(ibv_cq* cq) const;
+
+  /// False if the QP has one. An event finds its listener before the ack, while the QP must still
+  /// exist, so it never reaches that of a later QP with the same address or number.
+  bool add_listener(const ibv_qp* qp, const std::shared_ptr<QpListener>& listener);
+  /// Call it before the QP is destroyed.
+  void remove_listener(const ibv_qp* qp);
+
+  /// How many events have been sent on their way to `on_event`.
+  [[nodiscard]] std::uint64_t sent_to_host() const { return sent_.load(); }
+  /// Whether `on_event` has yet to return for one of the first `count`, and soon will.
+  [[nodiscard]] bool host_soon_hears(std::uint64_t count) const {
+    return heard_.load() < count && !services_->events.held_up();
+  }
 
   /// On the housekeeping thread: handles the events that are waiting, if the fd is cqrt's.
   void read_pending();
@@ -67,12 +90,14 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
  private:
   struct Notice {
     DeviceEvent event;
-    std::vector<std::shared_ptr<CqListener>> listeners;
+    std::vector<std::shared_ptr<CqListener>> listeners{};
+    std::weak_ptr<QpListener> qp_listener{};
   };
 
   void on_ready(std::uint32_t events) noexcept override;
   Notice copy_and_ack(ibv_async_event event);
   void pass_on(const Notice& notice);
+  void tell_host(const DeviceEvent& event);
   void declare_dead();
   void stop_reading();
 
@@ -85,12 +110,20 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
 
   mutable std::mutex listeners_mutex_;
   std::unordered_map<ibv_cq*, std::weak_ptr<CqListener>> listeners_;
+  std::unordered_map<const ibv_qp*, std::weak_ptr<QpListener>> qp_listeners_;
 
-  std::recursive_mutex mutex_;  // For the rest. `on_event` runs under it, and may drop the Device.
-  std::shared_ptr<const std::function<void(const DeviceEvent&)>> on_event_;
+  std::mutex reading_mutex_;
   bool reading_ = false;
   bool was_non_blocking_ = false;
   unsigned failed_reads_ = 0;
+  bool fatal_passed_on_ = false;  // The housekeeping thread's.
+
+  const bool has_on_event_;
+  std::recursive_mutex on_event_mutex_;  // `on_event` runs under it, and may drop the Device.
+  std::shared_ptr<const std::function<void(const DeviceEvent&)>> on_event_;
+  // seq_cst: whoever reads a count in `heard_` also sees what those calls of `on_event` wrote.
+  std::atomic<std::uint64_t> sent_ = 0;
+  std::atomic<std::uint64_t> heard_ = 0;
 };
 
 }  // namespace cqrt::detail

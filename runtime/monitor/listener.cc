@@ -7,6 +7,7 @@
 #include <cerrno>
 #include <thread>
 
+#include "runtime/monitor/inherited_socket.h"
 #include "runtime/monitor/unix_socket.h"
 
 namespace cqrt::detail {
@@ -94,13 +95,14 @@ void Listener::remove_if_stale(const std::string& path) const {
   // A datagram probe is refused only if nothing is bound to the file. Unlike a stream it also
   // notices an owner that does not listen yet, and the owner sees no connection.
   const int answer = connect_to(make_unix_socket(SOCK_DGRAM), path);
-  if (answer == 0 || answer == EPROTOTYPE || answer == EPERM) {
+  const bool bound = answer == 0 || answer == EPROTOTYPE || answer == EPERM;
+  if (bound && !inherited_from_the_dead(path)) {
     throw make_error(EADDRINUSE, socket_label(path) +
                                      ": a running process is using it; stop that one, or give "
                                      "each runtime a stats_socket of its own");
   }
   const char* const cure = "remove it if its owner has ended, or set stats_socket to another path";
-  if (answer != ECONNREFUSED && answer != ENOENT) {
+  if (!bound && answer != ECONNREFUSED && answer != ENOENT) {
     throw call_failed(socket_label(path), "checking the socket that is there", answer, cure);
   }
   if (unlinkat(folder_.get(), name_.c_str(), 0) != 0 && errno != ENOENT) {

@@ -11,7 +11,8 @@ namespace cqrt::detail {
 
 /// A listening Unix socket that only its owner may use, and its file.
 ///
-/// It replaces a socket that a dead process left behind, and never any other file.
+/// It replaces a socket that a dead process left behind, or left to this one as daemon() does, and
+/// never any other file.
 /// Lifetime: the destructor removes the file, unless another has taken its place or the caller is a
 /// child of fork().
 class Listener {

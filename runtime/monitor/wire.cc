@@ -34,10 +34,11 @@ void fields(Is<CoreStats> auto& core, auto& code) {
        core.batch_size, core.handoff_delay_ns, core.handler_time_ns, core.stuck);
 }
 
-// Release 0.1 sends one more number, so the next field to be added must follow a spare one.
 void fields(Is<Snapshot> auto& snapshot, auto& code) {
-  code(snapshot.pid, snapshot.program, snapshot.started, snapshot.uptime, snapshot.stats.cores,
-       snapshot.stats.queues);
+  std::uint64_t spare = 0;  // Release 0.1 sends a number here, which nothing reads.
+  auto& stats = snapshot.stats;
+  code(snapshot.pid, snapshot.program, snapshot.started, snapshot.uptime, stats.cores, stats.queues,
+       spare, stats.dropped_log_lines, stats.on_event_stuck, stats.log_stuck);
 }
 
 template <typename Value>

@@ -4,6 +4,7 @@
 
 #include <functional>
 
+#include "runtime/base/milestones.h"
 #include "runtime/base/services.h"
 #include "runtime/device/cq.h"
 
@@ -16,6 +17,9 @@ class HomeCore {
   [[nodiscard]] virtual bool host_driven() const = 0;
   [[nodiscard]] virtual Services& services() const = 0;
   virtual Mailbox& mailbox() = 0;
+  [[nodiscard]] virtual bool has_turn_hook() const = 0;
+  /// Has the core take a turn, which sees what the caller wrote. Lock-free, and allocates nothing.
+  virtual void request_turn() noexcept = 0;
   /// Only for use on the core.
   virtual Activity& activity() = 0;
   /// One of its queues has closed, and no longer counts towards its load.
@@ -32,9 +36,10 @@ class Poller {
  public:
   /// Something in the queue has changed.
   virtual void reconsider() = 0;
-  /// Runs `action` on the core when all that is now in the CQ is ahead of any callback that
-  /// `action` starts.
-  virtual void after_delivery(std::function<void()> action) = 0;
+  /// Passes `milestone` when all that is now in the CQ has been polled and handed on.
+  virtual void after_polling(Milestone& milestone) = 0;
+  /// On a wait object: passes `milestone` when the waiters have taken all that is polled.
+  virtual void after_taking(Milestone& milestone) = 0;
   /// Polls until the CQ is empty or has given one CQ's worth, stops for good, and runs `action`.
   virtual void poll_rest(std::function<void()> action) = 0;
   /// Destroys this object. The core then acks each of the CQ's events as soon as it reads one.

@@ -15,7 +15,8 @@ QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, Pool* p
       name_(std::move(options.name)),
       home_(std::move(home)),
       consumer(*this, id, options, home_->index(), pool,
-               options.with ? &Access::state(options.with)->consumer : nullptr) {}
+               options.with ? &Access::state(options.with)->consumer : nullptr,
+               home_->has_turn_hook()) {}
 
 std::string QueueState::label_for(std::uint64_t id, const std::string& name) {
   return "queue " + (name.empty() ? "#" + std::to_string(id) : quote(name));
@@ -45,33 +46,6 @@ void QueueState::deliver() noexcept {
 
 void QueueState::release(Hold hold) noexcept {
   if (lifecycle.release(hold)) notify_core();
-}
-
-bool QueueState::post(std::function<void()> callback) noexcept {
-  if (!lifecycle.try_hold(Hold::call)) return false;
-  home_->mailbox().post([self = shared_from_this(), callback = std::move(callback)]() mutable {
-    self->run_in_order(std::move(callback));
-    self->release(Hold::call);
-  });
-  return true;
-}
-
-bool QueueState::fence(std::function<void()> callback, bool on_core) noexcept {
-  if (!lifecycle.try_hold(Hold::call)) return false;
-  retain_waiters();
-  auto pass = [this, callback = std::move(callback), on_core]() mutable {
-    if (on_core) {
-      callback();
-    } else {
-      run_in_order(std::move(callback));
-    }
-    release_waiters();
-    release(Hold::call);
-  };
-  // The hold keeps this alive, and on its core.
-  home_->mailbox().post(
-      [this, pass = std::move(pass)]() mutable { poller->after_delivery(std::move(pass)); });
-  return true;
 }
 
 std::error_code QueueState::resize(unsigned depth) {

@@ -42,16 +42,17 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   /// Has the core call Poller::reconsider.
   void notify_core() noexcept override;
   void release(Hold hold) noexcept;
-  /// Runs `callback` where the handler runs, or returns false if the close has gone too far. It
-  /// ends the process if memory runs out, since a hold that was never released would hang the
-  /// close.
-  bool post(std::function<void()> callback) noexcept;
+  /// Runs `callback` where the handler runs, or returns false if the close has gone too far. If it
+  /// throws std::bad_alloc, it has done nothing.
+  bool post(std::function<void()> callback);
   /// The same, when all that is now in the CQ has been handled.
-  bool fence(std::function<void()> callback, bool on_core = false) noexcept;
+  bool fence(std::function<void()> callback, bool on_core = false);
   std::error_code resize(unsigned depth);
   /// On the core: runs `callback` after every handler call and callback started so far.
   void run_in_order(std::function<void()> callback) {
-    consumer.run_in_order(shared_from_this(), std::move(callback), home_->activity());
+    consumer.run_in_order(
+        std::make_unique<Consumer::Callback>(consumer, shared_from_this(), std::move(callback)),
+        home_->activity());
   }
 
   // These span a fence or a retirement: see WaitList::retain.
@@ -68,10 +69,14 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   Poller* poller = nullptr;  ///< The core's alone. Null before it has the queue, and after.
   Cq cq;                     ///< Its device is valid under a Hold.
   QueueFaults faults;
-  /// Markers that were posted and not yet polled. It rises before each post, so the core sees it.
+  /// Markers that a retirement waits for. It rises before each post, so the core sees it.
   std::atomic<unsigned> markers_in_flight = 0;
 
  private:
+  class Post;
+  class Fence;
+
+  void request_turn() noexcept override { home_->request_turn(); }
   void deliver() noexcept override;  // The message that notify_core sends.
   void on_exception(const char* thrower, bool others_running) noexcept override;
   void on_fault_event(const DeviceEvent& event) override;
@@ -84,6 +89,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   const std::string name_;
   const std::shared_ptr<HomeCore> home_;  // Before the consumer, which borrows its buffers.
   std::shared_ptr<QueueState> self_while_mailed_;
+  Lane lane_;  // For its posts and fences.
 
  public:
   Consumer consumer;

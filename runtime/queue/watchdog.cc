@@ -11,15 +11,18 @@ namespace {
 constexpr Duration shortest_period = std::chrono::milliseconds(1);
 constexpr unsigned closes_named_at_once = 8;
 
-std::string in_milliseconds(Duration time) {
-  return std::to_string(std::chrono::duration_cast<std::chrono::milliseconds>(time).count()) +
-         " ms";
-}
-
 }  // namespace
 
+Watchdog::Watchdog(Services& services, const QueueRegistry& registry, Duration limit)
+    : services_(services),
+      registry_(registry),
+      limit_(limit),
+      threads_{{.activity = &services.events.activity(), .kind = Kind::events},
+               {.activity = &services.log.activity(), .kind = Kind::log}} {}
+
 void Watchdog::watch(const Activity& activity, std::optional<unsigned> core) {
-  threads_.push_back({.activity = &activity, .core = core});
+  threads_.push_back(
+      {.activity = &activity, .kind = core ? Kind::core : Kind::worker, .core = core.value_or(0)});
 }
 
 void Watchdog::start() {
@@ -66,20 +69,35 @@ void Watchdog::look_at(Thread& thread, Time now, std::vector<Stuck>& stuck) {
   if (time < limit_) return;
 
   const std::shared_ptr<QueueState> queue = registry_.find(subject);
-  if (!queue && !thread.core) return;
-  const unsigned core = queue ? queue->home().index() : *thread.core;
+  if (!queue && thread.kind == Kind::worker) return;
+  const unsigned core = queue ? queue->home().index() : thread.core;
   std::string name;
   if (queue) name = queue->name().empty() ? "#" + std::to_string(subject) : queue->name();
   stuck.push_back({core, &thread, calls, std::move(name), *thread.busy_since});
 
   if (time < thread.report_at) return;
   thread.report_at = time * 2;
-  services_.log.write(
-      LogLevel::warning,
-      (queue ? "a callback of " + queue->label() : "a post, timer, watch or hook") + " has held " +
-          (thread.core ? "the thread of core " : "a worker of core ") + std::to_string(core) +
-          " for " + in_milliseconds(time) + " and is still running" +
-          (thread.core ? "; the core's other work waits: move what blocks to a pool" : ""));
+  services_.log.write(LogLevel::warning, describe(thread, queue.get(), core, time));
+}
+
+std::string Watchdog::describe(const Thread& thread, const QueueState* queue, unsigned core,
+                               Duration time) const {
+  const std::string so_long = " for " + in_milliseconds(time) + " and is still running";
+  const std::string callback =
+      queue != nullptr ? "a callback of " + queue->label() : "a post, timer, watch or hook";
+  switch (thread.kind) {
+    case Kind::core:
+      return callback + " has held the thread of core " + std::to_string(core) + so_long +
+             "; the core's other work waits: move what blocks to a pool";
+    case Kind::worker:
+      return callback + " has held a worker of core " + std::to_string(core) + so_long;
+    case Kind::events:
+      return "on_event of " + services_.events.device() + " has held the event thread" + so_long +
+             "; later calls of on_event wait, for every device";
+    default:
+      return "on_log or standard error has held the log thread" + so_long +
+             "; later lines wait, and are dropped when too many do";
+  }
 }
 
 void Watchdog::look_at_closes(Time now) {
@@ -109,17 +127,20 @@ void Watchdog::look_at_closes(Time now) {
   close_report_at_ = std::move(still_waiting);
 }
 
-std::vector<StuckCallback> Watchdog::stuck_on(unsigned core) const {
-  std::vector<StuckCallback> result;
+void Watchdog::read(Stats& into) const {
   const std::lock_guard lock(stuck_mutex_);
   for (const Stuck& stuck : stuck_) {
     const Activity& activity = *stuck.thread->activity;
-    if (stuck.core == core && activity.calls() == stuck.calls &&
-        activity.subject() != Activity::none) {
-      result.push_back({.queue = stuck.queue, .time = Clock::now() - stuck.since});
+    if (activity.calls() != stuck.calls || activity.subject() == Activity::none) continue;
+    const Duration time = Clock::now() - stuck.since;
+    if (stuck.thread->kind == Kind::events) {
+      into.on_event_stuck = time;
+    } else if (stuck.thread->kind == Kind::log) {
+      into.log_stuck = time;
+    } else {
+      into.cores[stuck.core].stuck.push_back({.queue = stuck.queue, .time = time});
     }
   }
-  return result;
 }
 
 }  // namespace cqrt::detail

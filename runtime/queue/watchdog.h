@@ -18,24 +18,26 @@ namespace cqrt::detail {
 /// Reports callbacks that are stuck and closes that are waiting, while they still are. Each is
 /// logged when it passes the limit, and again whenever its time has doubled.
 ///
-/// Thread: the housekeeping thread's; `watch` before that starts, and `stuck_on` from any.
+/// Thread: the housekeeping thread's; `watch` before that starts, and `read` from any.
 class Watchdog {
  public:
   /// A zero limit turns it off.
-  Watchdog(Services& services, const QueueRegistry& registry, Duration limit)
-      : services_(services), registry_(registry), limit_(limit) {}
+  Watchdog(Services& services, const QueueRegistry& registry, Duration limit);
 
   /// `core` is empty for a worker.
   void watch(const Activity& activity, std::optional<unsigned> core);
   /// Looks regularly, until the runtime is idle.
   void start();
 
-  [[nodiscard]] std::vector<StuckCallback> stuck_on(unsigned core) const;
+  /// Adds the callbacks that are stuck now. `into` must have every core.
+  void read(Stats& into) const;
 
  private:
+  enum class Kind { core, worker, events, log };
   struct Thread {
     const Activity* activity;
-    std::optional<unsigned> core;
+    Kind kind;
+    unsigned core = 0;
     std::uint64_t calls = 0;
     std::optional<Time> busy_since{};
     Duration report_at{};
@@ -48,10 +50,12 @@ class Watchdog {
     Time since;
   };
 
-  /// No core or worker is awake, and no queue is closing.
+  /// No thread that runs callbacks is awake, and no queue is closing.
   [[nodiscard]] bool runtime_idle() const;
   void look();
   void look_at(Thread& thread, Time now, std::vector<Stuck>& stuck);
+  [[nodiscard]] std::string describe(const Thread& thread, const QueueState* queue, unsigned core,
+                                     Duration time) const;
   void look_at_closes(Time now);
 
   Services& services_;

@@ -5,76 +5,89 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <system_error>
 #include <vector>
 
 #include "runtime/base/timers.h"
 #include "runtime/queue/queue_state.h"
+#include "runtime/retire/drain.h"
 #include "runtime/retire/retirements.h"
 
 namespace cqrt::detail {
 
-/// Drains one QP: moves it to the error state, waits for a marker through each of its work queues
-/// (or, on an SRQ, for the last-WQE event), and then fences its queues, so that all before the
-/// markers has been handled.
-///
-/// Thread: the housekeeping thread's. Lifetime: its timer and messages own it.
-class Retirement : public std::enable_shared_from_this<Retirement> {
- public:
-  /// The caller took a Hold::retire on `owner`, and on `other` unless that is null. So neither
-  /// refuses a post or a fence of this retirement.
-  Retirement(Retirements& all, std::shared_ptr<QueueState> owner, std::shared_ptr<QueueState> other,
-             ibv_qp* qp, std::function<void(std::error_code)> done, Duration limit);
+/// A fence whose callback is cqrt's own, and may run on any thread. False if the queue refuses.
+bool fence_for_cqrt(QueueState& queue, std::function<void()> callback);
 
-  void start();
-  /// Does whatever has become possible.
-  void advance();
-  void on_marker(std::uint64_t wr_id);
+/// One call of `retire` or `release`. It drains the QP and then fences its queues, so that all
+/// before the markers has been handled. A release goes on to have the QP destroyed and, if the
+/// drain was not confirmed, fences the queues once more.
+///
+/// Thread: the caller's until `send_off`, and then the housekeeping thread's.
+/// Lifetime: its timer and messages own it.
+class Retirement final : public std::enable_shared_from_this<Retirement>, private Message {
+ public:
+  Retirement(Retirements& all, RetireRequest request);
+
+  // Neither of these allocates, so nothing can fail once a queue is held.
+  /// Returns 0, or why the call is refused.
+  int hold_queues(const std::shared_ptr<QueueState>& owner) noexcept;
+  void send_off() noexcept;
 
  private:
-  /// One of the QP's two work queues.
-  struct Side {
-    enum class Needs { marker_post, marker_return, last_wqe_event, nothing };
-
-    int (*post_marker)(ibv_qp*, std::uint64_t);
-    QueueState* queue = nullptr;
-    Needs needs = Needs::marker_post;
-    std::uint64_t wr_id = 0;
-    bool waiting_for_room = false;
+  enum class Stage {
+    draining,
+    judging,     ///< The fences have passed, and `on_event` is to hear of the QP's last events.
+    destroying,  ///< Only in a release, as is the next.
+    clearing,    ///< The QP is gone, and its completions may still be in the CQs.
+    concluded,
   };
 
-  QueueState* queue_of(const ibv_cq* cq) const;
-  int begin_drain();
-  int move_to_error();
-  void pursue(Side& side);
-  void tick();
+  void deliver() noexcept override;  // Starts the work.
+  /// Does whatever has become possible.
+  void advance();
+  void advance_drain();
+  void on_fenced(bool confirmed_before);
+  void judge();
+  void end_drain(int error);
+  void begin_clearing();
+  void conclude(int error);
+
   void schedule_tick();
-  [[nodiscard]] bool confirmed() const;
+  void tick();
+  void warn_if_held_up(Time now);
+  void let_destroyed_queue_go();
+  void let_go(std::size_t index);
+
+  [[nodiscard]] bool releasing() const { return !request_.done; }
+  [[nodiscard]] DeviceEvents& events() const { return *queues_.front()->cq.device().events(); }
+  [[nodiscard]] QueueState* queue_of(const ibv_cq* cq) const;
   [[nodiscard]] int lasting_fault() const;
   [[nodiscard]] bool any_queue(bool (*test)(const QueueState&)) const;
   /// A callback for any thread, which has `step` run on the housekeeping thread.
   std::function<void()> back_here(std::function<void()> step);
-  void fence(QueueState& queue, std::function<void()> step);
   void fence_queues();
-  void on_fenced(bool confirmed_before);
-  void finish(int error);
-  void release_last_queue();
 
   Retirements& all_;
-  std::vector<std::shared_ptr<QueueState>> queues_;  // Those it holds, the owner first.
-  ibv_qp* const qp_;
-  std::function<void(std::error_code)> done_;
-  Side send_{.post_marker = post_send_marker};
-  Side receive_{.post_marker = post_receive_marker};
+  RetireRequest request_;
+  std::uint32_t qp_num_ = 0;
+  std::shared_ptr<Retirement> self_while_mailed_;
+  /// Those that it holds, which refuse none of its posts and fences. The first gets the callbacks.
+  std::vector<std::shared_ptr<QueueState>> queues_;
+  /// The QP's other queue if that is closing, and may still hand on completions.
+  std::shared_ptr<QueueState> unheld_;
+  Drain drain_;
+  Stage stage_ = Stage::draining;
 
   Duration time_left_;
   Duration tick_length_{};
+  Time began_{};
   Time last_tick_{};
+  Duration warn_after_;
   Timers::Id timer_{};
   int error_ = 0;
   std::size_t handlers_pending_ = 0;
   std::size_t fences_pending_ = 0;
-  bool finished_ = false;
+  bool fenced_after_confirmation_ = false;
+  std::uint64_t events_due_ = 0;
 };
 
 }  // namespace cqrt::detail

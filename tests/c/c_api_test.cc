@@ -276,6 +276,7 @@ TEST_F(CApiTest, OnLogMayUseTheRuntimeFromItsFirstLine) {
         {.user = this, .on_log = [](void* user, cqrt_log_level, const char*) {
            of(user).codes.add(static_cast<int>(cqrt_runtime_core_count(of(user).runtime)));
          }});
+  ASSERT_TRUE(codes.reaches(1));
   EXPECT_EQ(codes.at(0), 1);
 }
 
@@ -619,6 +620,54 @@ TEST_F(CApiTest, BadArgumentsAreNamed) {
   EXPECT_TRUE(fails(cqrt_queue_retire(other, link.qp(), 0, done, nullptr), EINVAL, "send_cq"));
   EXPECT_TRUE(fails(cqrt_queue_retire(queue, link.qp(), -1, done, nullptr), EINVAL, "negative"));
   cqrt_queue_destroy(other);
+}
+
+TEST_F(CApiTest, ReleaseDestroysTheQpAfterItsLastCompletionAndThenCallsBack) {
+  start();
+  open_test_device();
+  ASSERT_OK(create({.on_completions = record}));
+  struct Connection {
+    Link link;
+    Journal<std::uint64_t>& steps;
+  } connection{Link(cqrt_queue_cq(queue)), ids};
+  const auto destroy = [](void* user, ibv_qp* qp) {
+    Connection& self = *static_cast<Connection*>(user);
+    EXPECT_EQ(qp, self.link.qp());
+    self.link.destroy_qp();
+    self.steps.add(2);
+  };
+  const auto released = [](void* user) { static_cast<Connection*>(user)->steps.add(3); };
+  ibv_qp* const qp = connection.link.qp();
+  ASSERT_EQ(connection.link.receive(1), 0);
+
+  EXPECT_TRUE(
+      fails(cqrt_queue_release(queue, qp, 0, nullptr, released, nullptr), EINVAL, "destroy_qp"));
+  EXPECT_TRUE(
+      fails(cqrt_queue_release(queue, qp, -1, destroy, released, nullptr), EINVAL, "negative"));
+  ASSERT_OK(cqrt_queue_release(queue, qp, 0, destroy, released, &connection));
+
+  ASSERT_TRUE(ids.reaches(3));
+  EXPECT_EQ(ids.all(), (std::vector<std::uint64_t>{1, 2, 3}));
+}
+
+TEST_F(CApiTest, TheRuntimesStatsShowAStuckOnEvent) {
+  static Latch stuck;
+  start("{stall_limit: 10ms, log_level: off}");
+  const cqrt_device_options options{
+      .struct_size = sizeof(options),
+      .on_event = [](void*, const cqrt_device_event*) { stuck.wait(); }};
+  open_soft(&options);
+  ASSERT_OK(cqrt_soft_kill(soft));
+  cqrt_runtime_stats seen{.struct_size = sizeof(seen)};
+  EXPECT_TRUE(eventually([&] {
+    cqrt_stats* stats = nullptr;
+    EXPECT_OK(cqrt_stats_create(runtime, &stats));
+    EXPECT_OK(cqrt_stats_get_runtime(stats, &seen));
+    cqrt_stats_destroy(stats);
+    return seen.on_event_stuck_ns > 0;
+  }));
+  EXPECT_TRUE(seen.log_stuck_ns == 0 && seen.dropped_log_lines == 0);
+  stuck.open();
 }
 
 }  // namespace

@@ -53,15 +53,8 @@ TEST_F(Embedding, AQueueFromCreationToClose) {
   std::atomic<unsigned> served_at_release = 0;
   const auto release_buffers = [&] { served_at_release = served.load(); };
 
-  queue.retire(qp, [&](std::error_code error) {
-    destroy_qp(qp);
-    if (error) {
-      queue.fence(release_buffers);  // Completions of the QP may still be in the CQ.
-    } else {
-      release_buffers();
-    }
-  });
-  queue.close();  // It takes effect after the retirement, so nothing is lost.
+  queue.release(qp, destroy_qp, release_buffers);
+  queue.close();  // It takes effect after the release, so nothing is lost.
 
   ASSERT_TRUE(eventually([&] { return forgotten == 1; }));
   EXPECT_EQ(served_at_release, 1U);

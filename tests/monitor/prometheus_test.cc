@@ -74,7 +74,7 @@ TEST_F(PrometheusTest, ARunningRuntimeOffersEveryFamily) {
   const Scrape scrape(collector);
 
   EXPECT_EQ(open_fds(), fds);
-  EXPECT_EQ(scrape.families, 24U);
+  EXPECT_EQ(scrape.families, 27U);
   EXPECT_EQ(scrape.of_queue("completions_total", "twin"), 11);
   EXPECT_EQ(scrape.of_queue("completions_total", "(other)"), 5);
   EXPECT_TRUE(mentions(
@@ -108,6 +108,14 @@ TEST_F(PrometheusTest, TimesAreSecondsAndBucketsAreCumulative) {
   EXPECT_EQ(buckets.lower_bound(1e-6)->second, 3);
   EXPECT_EQ(buckets.lower_bound(17)->second, 3);
   EXPECT_EQ(buckets.rbegin()->second, 4);
+}
+
+TEST_F(PrometheusTest, TheLogAndOnEventHaveSeriesWithNoLabels) {
+  stats = {.dropped_log_lines = 7, .on_event_stuck = 2s, .log_stuck = 1500ms};
+  EXPECT_EQ(Scrape(collector_with()).series,
+            (std::map<std::string, double>{{"cqrt_log_dropped_lines_total", 7},
+                                           {"cqrt_log_stuck_seconds", 1.5},
+                                           {"cqrt_on_event_stuck_seconds", 2}}));
 }
 
 TEST_F(PrometheusTest, TenThousandQueuesMakeNoMoreSeriesThanAHundredAndNothingIsLeftOut) {

@@ -106,6 +106,9 @@ TEST(WireTest, CarriesEveryField) {
                       {}};
   sent.stats.queues = {
       {UINT64_MAX, "\xff\n", 1, 2, {{IBV_WC_WR_FLUSH_ERR, 3}}, 4, 5, 6, 7, true, 8, 9, 10ns, 11ns}};
+  sent.stats.dropped_log_lines = 12;
+  sent.stats.on_event_stuck = 13ns;
+  sent.stats.log_stuck = 14ns;
 
   const Snapshot got = detail::decode(detail::encode(sent));
 
@@ -121,7 +124,9 @@ TEST(WireTest, CarriesEveryField) {
   };
   EXPECT_TRUE(core(got) == core(sent));
   EXPECT_TRUE(queue(got) == queue(sent));
-  EXPECT_FALSE(got.stats.cores.at(1).cpu);
+  const auto& [cores, queues, dropped, on_event_stuck, log_stuck] = got.stats;
+  EXPECT_TRUE(dropped == 12 && on_event_stuck == 13ns && log_stuck == 14ns);
+  EXPECT_FALSE(cores.at(1).cpu);
   EXPECT_TRUE(got.pid == 7 && got.program == "d" && got.started == 8ns && got.uptime == 9ns);
 }
 
@@ -130,11 +135,13 @@ TEST(WireTest, AVersionHasFixedBytesAndMayGainOrLackFieldsAtTheEnd) {
     return std::string("cqrtstat\1\0\0\0", 12) + static_cast<char>(record.size() + 1) +
            std::string(3, '\0') + static_cast<char>(record.size()) + record;
   };
-  const std::string whole("\xac\2\1d\3\4\0\0", 8);
+  const std::string whole("\xac\2\1d\3\4\0\0\0\0\0\0", 12);
 
   EXPECT_EQ(detail::encode({300, "d", 3ns, 4ns, {}}), message(whole));
   EXPECT_EQ(detail::decode(message(whole + "later")).uptime, 4ns);
   EXPECT_EQ(detail::decode(message("\xac\2\1d")).program, "d");
+  const std::string of_release_0_1("\xac\2\1d\3\4\0\0\7", 9);
+  EXPECT_EQ(detail::decode(message(of_release_0_1)).stats.dropped_log_lines, 0U);
 }
 
 TEST(WireTest, RefusesAnotherVersionOrProtocol) {
@@ -350,6 +357,39 @@ TEST_F(SocketTest, AForkedChildLeavesItAlone) {
   waitpid(child, &status, 0);
   EXPECT_EQ(status, 0);
   EXPECT_EQ(fetch().stats.cores.size(), 1U);
+}
+
+/// Makes a runtime, and forks. The child makes another, and writes what came of it to `answer`.
+[[noreturn]] void daemonise(const Config& config, bool parent_ends, int answer) {
+  auto runtime = std::make_unique<Runtime>(config);
+  if (const pid_t child = fork(); child != 0) _exit(parent_ends ? 0 : waitpid(child, nullptr, 0));
+  const Error error = error_from([&] { runtime = std::make_unique<Runtime>(config); });
+  const bool serves = !error.code() && top::fetch_snapshot(config.stats_socket, 60s).pid ==
+                                           static_cast<unsigned>(getpid());
+  const int result = serves ? 0 : error.code().value();
+  _exit(write(answer, &result, sizeof result) < 0 ? 1 : 0);
+}
+
+TEST_F(SocketTest, PassesToTheChildOfAParentThatHasEndedAndOfNoOther) {
+#if defined(__SANITIZE_THREAD__) || defined(__SANITIZE_ADDRESS__)
+  GTEST_SKIP() << "a sanitizer cannot follow threads that start after a fork of several";
+#endif
+  for (const bool parent_ends : {true, false}) {
+    std::array<int, 2> answer{};
+    ASSERT_EQ(pipe(answer.data()), 0);
+    const pid_t parent = fork();
+    if (parent == 0) {
+      Config config = config_for({});
+      config.stats_socket = path + (parent_ends ? "" : "2");
+      daemonise(config, parent_ends, answer[1]);
+    }
+    close(answer[1]);
+    int result = -1;
+    EXPECT_GT(read(answer[0], &result, sizeof result), 0);  // The parent is not reaped yet.
+    EXPECT_EQ(result, parent_ends ? 0 : EADDRINUSE);
+    waitpid(parent, nullptr, 0);
+    close(answer[0]);
+  }
 }
 
 TEST_F(SocketTest, ShowsWhatHoldsUpAShutdown) {

@@ -166,6 +166,14 @@ TEST(ScreenTest, AStuckCallbackIsShownHoweverManyCoresThereAre) {
   }
 }
 
+TEST(ScreenTest, AStuckOnEventOrLogAndDroppedLinesAreShownOnlyIfThereAreAny) {
+  const View view{.width = 120, .height = 10};
+  const Stats troubled{.dropped_log_lines = 7, .on_event_stuck = 2s, .log_stuck = 3s};
+  EXPECT_TRUE(mentions(drawn(first_second_of(troubled), view),
+                       {"ON_EVENT STUCK 2", "LOG STUCK 3", "7 log lines dropped"}));
+  EXPECT_EQ(drawn(first_second_of({}), view).find("STUCK"), std::string::npos);
+}
+
 TEST(ScreenTest, ADelayedQueueIsShownThoughOthersAreBusier) {
   Stats stats = made_up_stats(1, 1000);
   stats.queues[1].handoff_delay = 7ms;
@@ -210,11 +218,15 @@ TEST(JsonTest, HasThePromisedFields) {
                   {{"disk", 2s}, {"", 1s}}}};
   stats.queues = {
       {9, "disk", 0, 40, {{IBV_WC_WR_FLUSH_ERR, 3}}, 4, 5, 6, 7, true, 8, 16, 10ns, 11ns}};
+  stats.dropped_log_lines = 12;
+  stats.on_event_stuck = 13ns;
+  stats.log_stuck = 14ns;
   std::ostringstream out;
   top::write_json(out, first_second_of(stats), Order::rate, top::unlimited);
 
   EXPECT_EQ(json::parse(out.str()).dump(), json::parse(R"({
     "pid": 0, "program": "d", "uptime_ns": 1000000000, "interval_ns": 1000000000, "queue_count": 1,
+    "dropped_log_lines": 12, "on_event_stuck_ns": 13, "log_stuck_ns": 14,
     "cores": [{
       "index": 0, "cpu": 3, "group": "fast", "stalled": true,
       "stuck": [{"queue": "disk", "time_ns": 2000000000}, {"queue": null, "time_ns": 1000000000}],

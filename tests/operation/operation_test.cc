@@ -17,6 +17,7 @@
 #include "examples/detached.h"
 #include "examples/loopback.h"
 #include "tests/operation/allocation_count.h"
+#include "tests/support/failing_polls.h"
 #include "tests/support/rig.h"
 
 namespace cqrt::test {
@@ -235,7 +236,7 @@ TEST(OperationTest, AFaultIsLoggedWhenNobodyListens) {
 }
 
 TEST(OperationTest, ErrorsThatNobodyHearsAreLoggedAtALimitedRate) {
-  const Rig rig(soft());
+  Rig rig(soft());
   const OperationQueue queue(*rig.runtime, rig.device);
   Journal<bool> done;
   for (int count = 0; count < 64; ++count) {
@@ -243,6 +244,7 @@ TEST(OperationTest, ErrorsThatNobodyHearsAreLoggedAtALimitedRate) {
   }
   queue.queue().post([&] { done.add(true); });
   ASSERT_TRUE(done.reaches(1));
+  rig.runtime.reset();  // Flushes the log.
   EXPECT_EQ(
       std::ranges::count_if(
           rig.log.all(), [](const auto& line) { return line.find("again") != std::string::npos; }),
@@ -514,6 +516,128 @@ TEST(EndpointTest, ACompletionThatTurnsUpAfterItsOperationWasGivenUpIsDropped) {
   ASSERT_TRUE(pair.results.reaches(2));
   pair.queue = {};
   EXPECT_EQ(pair.results.size(), 2);
+}
+
+/// One endpoint after another on a queue, all with the same QP number.
+struct Succession {
+  /// `before_destroy` and `after_destroy` run around the destruction of the first QP.
+  explicit Succession(const std::function<void(Succession&)>& before_destroy = {},
+                      const std::function<void(Succession&)>& after_destroy = {}) {
+    first = adopt([this, before_destroy, after_destroy](ibv_qp* doomed) {
+      if (before_destroy) before_destroy(*this);
+      testing::destroy_qp(doomed);
+      second = adopt(testing::destroy_qp);
+      if (after_destroy) after_destroy(*this);
+    });
+  }
+
+  Endpoint adopt(std::function<void(ibv_qp*)> destroy) {
+    ibv_qp* peer = nullptr;
+    std::tie(qp, peer) = memory.connect(queue.queue().cq(), queue.queue().cq());
+    EXPECT_EQ(qp->qp_num, 1U);
+    const Endpoint other_end(queue, peer, testing::destroy_qp);
+    return {queue, qp, std::move(destroy), [this] { closed.add(true); }};
+  }
+
+  /// Whether the second endpoint works, once the first has closed and all else has been handled.
+  bool second_is_open() {
+    Journal<int> steps;
+    Callback write([&](const ibv_wc& completion) { steps.add(completion.status); });
+    return closed.reaches(1) && !queue.queue().fence([&] { steps.add(0); }) && steps.reaches(1) &&
+           !second.post(write, empty_write()) && steps.reaches(2) && steps.at(1) == IBV_WC_SUCCESS;
+  }
+
+  Rig rig;
+  testing::SoftDevice adapter{{.reuse_qp_numbers = true}};
+  Device device = rig.runtime->attach(adapter.context());
+  Loopback memory{adapter.context()};
+  Journal<int> errors;
+  Journal<bool> closed;
+  ibv_qp* qp = nullptr;
+  Endpoint first;
+  Endpoint second;
+  OperationQueue queue{*rig.runtime, device, {.on_error = [this](const Error& error) {
+                         errors.add(error.code().value());
+                       }}};
+};
+
+TEST(ReusedQpNumber, AnEventOfTheEarlierQpDoesNotCloseTheLater) {
+  Succession test([](Succession& self) {
+    self.adapter.raise({.element = {.qp = self.qp}, .event_type = IBV_EVENT_QP_FATAL});
+    ibv_async_event event{};
+    ASSERT_EQ(testing::get_async_event(self.adapter.context(), &event), 0);
+    self.device.forward(event);
+  });
+  test.first.close();
+  ASSERT_TRUE(test.errors.reaches(1));
+  EXPECT_TRUE(test.second_is_open());
+}
+
+TEST(ReusedQpNumber, AFailedEntryOfTheEarlierQpDoesNotCloseTheLater) {
+  Succession test({}, [](Succession& self) {
+    ibv_wc flushed{};
+    flushed.status = IBV_WC_WR_FLUSH_ERR;
+    flushed.qp_num = self.qp->qp_num;
+    self.adapter.complete(self.queue.queue().cq(), flushed);
+  });
+  test.adapter.fail_call(1, EIO, "ibv_post_send");  // So the drain is not confirmed.
+  test.first.close();
+  EXPECT_TRUE(test.second_is_open());
+}
+
+TEST(ReusedQpNumber, TheLaterQpsOwnFailureClosesItThoughTheEarlierWasNeverDrained) {
+  Succession test;
+  test.adapter.fail_call(1, EIO, "ibv_post_send");
+  test.first.close();
+  ASSERT_TRUE(test.second_is_open());
+
+  ibv_sge unregistered{.addr = 8, .length = 8, .lkey = 12345};
+  ibv_send_wr own = empty_write();
+  own.sg_list = &unregistered;
+  own.num_sge = 1;
+  ibv_send_wr* refused = nullptr;
+  ASSERT_EQ(ibv_post_send(test.qp, &own, &refused), 0);
+  EXPECT_TRUE(test.closed.reaches(2));
+}
+
+TEST(EndpointTest, AfterFailedPollsADeathOrAnOverrunStillEndsEveryOperation) {
+  for (const int fault : {ENODEV, EOVERFLOW}) {
+    FailingPolls failing;
+    Pair pair({.soft = testing::SoftOptions{}, .runtime = failing.hooks()});
+    pair.await(pair.receive());
+    ASSERT_TRUE(failing.start(pair.rig));
+    pair.queue.queue().fence([] {});
+    ASSERT_TRUE(pair.errors.reaches(1));
+
+    fault == ENODEV ? pair.rig.soft->kill() : pair.rig.soft->overrun(pair.cq());
+
+    expect_flush_after_the_qp_is_gone(pair);
+    EXPECT_EQ(pair.errors.all(), (std::vector{EIO, fault}));
+  }
+}
+
+TEST(EndpointTest, ClosingAQueueAgainCostsNothingForEachEndpoint) {
+  const Pair pair({.cores = 0, .soft = testing::SoftOptions{}, .runtime = {.host_cores = 1}});
+  pair.queue.close();
+  const std::uint64_t before = allocations_of_this_thread();
+  pair.queue.close();
+  EXPECT_EQ(allocations_of_this_thread(), before);
+  const Core& core = pair.rig.runtime->cores().front();
+  EXPECT_TRUE(eventually([&] { return core.poll(), pair.queue_closed.size() == 1; }));
+}
+
+TEST(EndpointTest, OnEveryProviderEachOperationCompletesOnceBeforeTheClose) {
+  for (const char* name : {"bnxt_re", "efa", "erdma", "hfi1", "irdma", "mlx5", "qedr", "siw"}) {
+    Pair pair(soft(testing::SoftOptions::like(name)));
+    for (unsigned count = 0; count < 4; ++count) pair.await(pair.receive());
+    pair.await(pair.write());
+    pair.queue.close();
+    ASSERT_TRUE(pair.queue_closed.reaches(1)) << name;
+    EXPECT_EQ(pair.results.size(), 5U) << name;
+    EXPECT_EQ(std::ranges::count(pair.steps.all(), "completed"), 1) << name;
+    EXPECT_EQ(pair.steps.all().back(), "closed") << name;
+    EXPECT_TRUE(pair.errors.size() == 0 && pair.queue_closed.at(0) == 0) << name;
+  }
 }
 
 TEST(EndpointTest, ClosingTheQueueBehindItsBackResumesEveryCoroutine) {

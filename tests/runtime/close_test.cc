@@ -237,7 +237,7 @@ TEST(Close, ReportsQpsThatStillUseTheCqAndDestroysItOnceTheyAreGone) {
     queue.close();
     ASSERT_TRUE(closed.reaches(1));
     EXPECT_EQ(closed.at(0), std::errc::device_or_resource_busy);
-    EXPECT_TRUE(rig.logged(R"(queue 'busy\x0a{}')", "QPs still use"));
+    EXPECT_TRUE(eventually([&] { return rig.logged(R"(queue 'busy\x0a{}')", "QPs still use"); }));
   }
   rig.soft.reset();
   rig.device = {};

@@ -9,6 +9,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <array>
 #include <atomic>
 #include <chrono>
 #include <numeric>
@@ -346,7 +347,47 @@ TEST(HostLoop, ACoreWithItsOwnThreadSaysSo) {
   const Core& core = rig.runtime->cores()[0];
   EXPECT_TRUE(mentions(error_from([&] { std::ignore = core.fd(); }), "thread of its own"));
   EXPECT_EQ(core.poll(), 0U);
-  EXPECT_TRUE(rig.logged("`poll` does nothing"));
+  EXPECT_TRUE(eventually([&] { return rig.logged("`poll` does nothing"); }));
+}
+
+TEST(TurnHook, RunsAfterEachCallbackInThePoolThoughTheCoreHadGoneToSleep) {
+  for (const Dispatch dispatch : {Dispatch::pool, Dispatch::parallel}) {
+    std::atomic<unsigned> queued = 0;
+    std::atomic<unsigned> rung = 0;
+    const auto ring = [&](const Core&) {
+      rung = queued.load();
+      return false;
+    };
+    const Rig rig({.workers = 1, .soft = testing::SoftOptions{}, .runtime = {.on_turn = ring}});
+    std::array<Latch, 2> running;
+    const auto reply = [&] {
+      running.at(queued).wait();
+      ++queued;
+    };
+    const Queue queue =
+        rig.queue({.dispatch = dispatch, .on_completions = [&](Batch) { reply(); }});
+    for (unsigned round = 0; round < 2; ++round) {
+      if (round == 0) rig.inject(queue, 0);
+      if (round == 1) queue.post(reply);
+      ASSERT_TRUE(running.at(round).holds() && rig.falls_asleep());
+      running.at(round).open();
+      EXPECT_TRUE(eventually([&] { return rung == round + 1; }));
+    }
+  }
+}
+
+TEST(HostCoreThreads, ANewOneIsNotTakenForOneThatPolledAndHasEnded) {
+  const Rig rig({.cores = 0, .runtime = {.host_cores = 1}});
+  const Queue queue = rig.queue({});
+  const auto wait_briefly = [&] {
+    ibv_wc entry{};
+    return queue.wait({&entry, 1}, 1ns).error;
+  };
+  std::thread([&] {
+    rig.runtime->cores()[0].poll();
+    EXPECT_EQ(wait_briefly(), std::errc::resource_deadlock_would_occur);
+  }).join();
+  std::thread([&] { EXPECT_EQ(wait_briefly(), std::errc::timed_out); }).join();
 }
 
 }  // namespace

@@ -9,6 +9,7 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cstdio>
 #include <cstdlib>
 #include <stdexcept>
 
@@ -464,6 +465,47 @@ class Limit {
   rlimit before_{};
 };
 
+TEST(Contained, RunningOutOfFdsAtAnyStepOfOpenIsAnErrorThatLeaksNothingAndARetryWorks) {
+  const Rig rig;
+  const auto set_up = [&] {
+    const Device device = rig.runtime->open(device_under_test());
+    const Queue queue = rig.runtime->create_queue(device, {});
+  };
+  set_up();  // So that what libraries open once is not counted.
+  const unsigned fds = open_fds();
+  const int lowest_free = dup(STDERR_FILENO);
+  close(lowest_free);
+  unsigned failures = 0;
+  for (;; ++failures) {
+    std::optional<Limit> limit(std::in_place, RLIMIT_NOFILE, lowest_free + failures);
+    const Error error = error_from(set_up);
+    limit.reset();
+    EXPECT_TRUE(eventually([&] { return open_fds() == fds; })) << error.what();
+    if (!error.code()) break;
+    EXPECT_TRUE(mentions(error, "device '")) << error.what();
+    if (rig.soft) {
+      EXPECT_TRUE(error.code().value() == EMFILE && mentions(error, "ulimit -n")) << error.what();
+    }
+  }
+  EXPECT_GE(failures, 2U);  // The async fd and the channel.
+  EXPECT_TRUE(Probe(rig, rig.runtime->open(device_under_test())).works());
+}
+
+TEST(Contained, AnOpenThatFailsAtItsLastStepClosesItsContextAndDropsItsCallback) {
+  const std::shared_ptr<ibv_context> warm_up = testing::open_device(device_under_test());
+  Runtime runtime(config_for(
+      {.adjust = [&](Config& config) { config.cores[0].vector = warm_up->num_comp_vectors; }}));
+  const unsigned fds = open_fds();
+  const auto captured = std::make_shared<int>();
+  const Error error = error_from([&] {
+    std::ignore =
+        runtime.open(device_under_test(), {.on_event = [captured](const DeviceEvent&) {}});
+  });
+  EXPECT_TRUE(mentions(error, "vector")) << error.what();
+  EXPECT_EQ(open_fds(), fds);
+  EXPECT_EQ(captured.use_count(), 1);
+}
+
 TEST(Contained, ALockedMemoryLimitIsNamedWithItsCureAndASmallerQueueStillFits) {
   const Rig rig({.soft = SoftOptions{.cqs_lock_memory = true}});
   const Limit limit(RLIMIT_MEMLOCK, 64 * 1024);
@@ -493,6 +535,35 @@ bool child_is_refused(Rig& rig, Probe& probe, Subscription& timer, ibv_qp* qp) {
   rig.device = {};
   rig.runtime.reset();
   return all_refused;
+}
+
+TEST(Contained, AForkedChildThatExitsRunsTheDestructorsOfStaticsAndTheParentLosesNothing) {
+  static std::optional<Rig> rig;
+  static std::optional<Probe> probe;
+  static Subscription timer;
+  static Lease lease;
+  rig.emplace(RigOptions{.workers = 1, .device = {.on_event = [](const DeviceEvent&) {}}});
+  probe.emplace(*rig);
+  timer = rig->runtime->cores()[0].every(std::chrono::hours(1), [] {});
+  {
+    const Queue leasing = rig->queue({.on_completions = [](Batch batch) { lease = batch.keep(); }});
+    Link link(leasing.cq());
+    ASSERT_EQ(link.write(0), 0);
+    ASSERT_TRUE(eventually([&] { return leasing.stats().handler_time.count() != 0; }));
+  }
+  ASSERT_TRUE(probe->works() && rig->falls_asleep());
+
+  std::ignore = std::fflush(nullptr);
+  const pid_t child = fork();
+  if (child == 0) std::exit(0);  // NOLINT(concurrency-mt-unsafe): the child has one thread.
+  int status = -1;
+  ASSERT_EQ(waitpid(child, &status, 0), child);
+
+  EXPECT_EQ(status, 0);
+  EXPECT_TRUE(probe->works());
+  EXPECT_TRUE(probe->codes().empty());
+  probe.reset();
+  rig.reset();
 }
 
 TEST(Contained, AForkedChildGetsErrorsAndTheParentLosesNothing) {

@@ -219,9 +219,10 @@ std::optional<std::map<std::string, std::string>> switches_of_sleeping_threads()
 
 TEST(Idle, EveryThreadSleepsAfterTrafficAndTheNextCompletionStillArrives) {
   constexpr auto stall_limit = 8ms;
-  const Rig rig({.workers = 2, .soft = testing::SoftOptions{}, .adjust = [=](Config& config) {
-                   config.stall_limit = stall_limit;
-                 }});
+  const Rig rig({.workers = 2,
+                 .soft = testing::SoftOptions{},
+                 .device = {.on_event = [](const DeviceEvent&) {}},
+                 .adjust = [=](Config& config) { config.stall_limit = stall_limit; }});
   Sequence sequence;
   const Queue queue = rig.queue({.on_completions = sequence.handler()});
   for (unsigned id = 0; id < 2000; ++id) {
@@ -233,7 +234,7 @@ TEST(Idle, EveryThreadSleepsAfterTrafficAndTheNextCompletionStillArrives) {
   EXPECT_TRUE(eventually([&] {
     const auto before = switches_of_sleeping_threads();
     std::this_thread::sleep_for(10 * stall_limit);
-    return before && before->size() == 5 && before == switches_of_sleeping_threads();
+    return before && before->size() == 7 && before == switches_of_sleeping_threads();
   }));
   rig.inject(queue, 2000);
   EXPECT_TRUE(sequence.reaches(2001));

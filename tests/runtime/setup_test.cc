@@ -131,14 +131,16 @@ TEST(Placing, CreateQueueWorksInAHandlerAndNeverWaitsForACore) {
 
 TEST(Moderation, IsSetOnEachCqOrWarnsOnceWhereTheDeviceHasNone) {
   const auto moderate = [](Config& config) { config.moderation = {.count = 16, .period = 8us}; };
-  const Rig able({.soft = SoftOptions{.moderation = true}, .adjust = moderate});
+  Rig able({.soft = SoftOptions{.moderation = true}, .adjust = moderate});
   const Queue queue = able.queue({});
   EXPECT_EQ(able.soft->settings(queue.cq()).moderation_count, 16U);
   EXPECT_EQ(able.soft->settings(queue.cq()).moderation_period_us, 8U);
+  able.runtime.reset();  // Flushes the log.
   EXPECT_FALSE(able.logged("moderation"));
 
-  const Rig rig({.adjust = moderate});
+  Rig rig({.adjust = moderate});
   const std::array queues = {rig.queue({}), rig.queue({})};
+  rig.runtime.reset();
   const auto warnings = std::ranges::count_if(rig.log.all(), [](const std::string& line) {
     return line.find("ibv_modify_cq") != std::string::npos;
   });

@@ -42,6 +42,11 @@ cqrt_queue* once_created(cqrt_queue* queue) {
   return queue;
 }
 
+nanoseconds read_limit(std::int64_t limit_ns) {
+  if (limit_ns < 0) refuse("`limit_ns` is negative; use 0 for the default, or INT64_MAX for none");
+  return limit_ns == 0 ? std::chrono::seconds(5) : nanoseconds(limit_ns);
+}
+
 QueueOptions read_options(const cqrt_queue_options& from) {
   check_flags(from.flags, CQRT_QUEUE_MAY_BLOCK);
   QueueOptions options{
@@ -136,14 +141,24 @@ int cqrt_queue_retire(const cqrt_queue* queue, ibv_qp* qp, int64_t limit_ns,
   const auto body = [&] {
     required(qp, "qp");
     required(done, "done");
-    if (limit_ns < 0) {
-      refuse("`limit_ns` is negative; use 0 for the default, or INT64_MAX for none");
-    }
-    const auto report = [=](std::error_code error) { done(user, -error.value()); };
-    return limit_ns == 0 ? queue_of(queue).retire(qp, report)
-                         : queue_of(queue).retire(qp, report, nanoseconds(limit_ns));
+    return queue_of(queue).retire(
+        qp, [=](std::error_code error) { done(user, -error.value()); }, read_limit(limit_ns));
   };
   return guarded(__func__, body, "retire a QP on the queue that is its send_cq or recv_cq");
+}
+
+int cqrt_queue_release(const cqrt_queue* queue, ibv_qp* qp, int64_t limit_ns,
+                       void (*destroy_qp)(void* user, ibv_qp* qp), cqrt_callback released,
+                       void* user) {
+  const auto body = [&] {
+    required(qp, "qp");
+    required(destroy_qp, "destroy_qp");
+    required(released, "released");
+    return queue_of(queue).release(
+        qp, [=](ibv_qp* doomed) { destroy_qp(user, doomed); }, [=] { released(user); },
+        read_limit(limit_ns));
+  };
+  return guarded(__func__, body, "release a QP on the queue that is its send_cq or recv_cq");
 }
 
 int cqrt_queue_fence(const cqrt_queue* queue, cqrt_callback done, void* user) {

@@ -70,6 +70,17 @@ size_t cqrt_stats_queue_count(const cqrt_stats* stats) {
   return stats != nullptr ? stats->stats.queues.size() : 0;
 }
 
+int cqrt_stats_get_runtime(const cqrt_stats* stats, cqrt_runtime_stats* out) {
+  return guarded(__func__, [&] {
+    const Stats& from = required(stats, "stats")->stats;
+    return write_struct({.struct_size = 0,
+                         .dropped_log_lines = from.dropped_log_lines,
+                         .on_event_stuck_ns = from.on_event_stuck.count(),
+                         .log_stuck_ns = from.log_stuck.count()},
+                        out, "out");
+  });
+}
+
 int cqrt_stats_get_core(const cqrt_stats* stats, size_t index, cqrt_core_stats* out) {
   return guarded(__func__, [&] {
     const CoreStats& from = core_at(stats, index, "index");

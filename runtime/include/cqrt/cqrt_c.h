@@ -152,11 +152,12 @@ typedef struct cqrt_runtime_options {
   /// and a failure is only logged.
   int (*on_start)(void* user, const cqrt_core* core);
   /// Runs after each turn's handlers, posted functions and timers, and before the core sleeps, so
-  /// it is the place to ring doorbells. Return true if you found work, to keep the core awake.
+  /// it is the place to ring doorbells. A callback that runs in the core's pool is followed by a
+  /// turn too. Return true if you found work, to keep the core awake.
   bool (*on_turn)(void* user, const cqrt_core* core);
   /// Runs once on each core that started, after its last other callback.
   void (*on_exit)(void* user, const cqrt_core* core);
-  /// Gets the log lines in place of standard error, from any thread, one at a time. A line has no
+  /// Gets the log lines in place of standard error, one at a time, on the log thread. A line has no
   /// newline, is valid only during the call, and may contain '%'.
   void (*on_log)(void* user, enum cqrt_log_level level, const char* line);
 } cqrt_runtime_options;
@@ -270,7 +271,7 @@ enum cqrt_device_flags {
 typedef struct cqrt_device_options {
   size_t struct_size;
   void* user;
-  /// Gets every asynchronous event, already acked and in order, on the housekeeping thread. Keep it
+  /// Gets every asynchronous event, already acked and in order, on the event thread. Keep it
   /// short, because later events and retirements wait for it. `event` is valid only during the
   /// call. The first call may come before the device's handle has been stored.
   void (*on_event)(void* user, const cqrt_device_event* event);
@@ -392,8 +393,17 @@ unsigned cqrt_queue_core(const cqrt_queue* queue);
 /// cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed` last.
 void cqrt_queue_close(const cqrt_queue* queue);
 
-// When one of the next three calls succeeds, its callback runs exactly once, where the handler runs
-// and never at the same time as the handler. Lifetime: the callback is the last to use `user`.
+// When one of the next four calls succeeds, each of its callbacks runs exactly once, where the
+// handler runs and never at the same time as the handler. Lifetime: the last callback is the last
+// to use `user`.
+
+/// Ends a QP of any type, on any provider. It retires the QP where the provider allows that, calls
+/// `destroy_qp`, and calls `released` when the device has done with the QP's buffers and no handler
+/// will see another of its completions. Stop posting to the QP first. `limit_ns` is that of
+/// cqrt_queue_retire.
+int cqrt_queue_release(const cqrt_queue* queue, struct ibv_qp* qp, int64_t limit_ns,
+                       void (*destroy_qp)(void* user, struct ibv_qp* qp), cqrt_callback released,
+                       void* user);
 
 /// Moves `qp` to the error state and calls `done` when the QP's last completion has been handled,
 /// both on this queue and on the QP's other queue, if it has two. Stop posting to the QP first, and
@@ -402,8 +412,8 @@ void cqrt_queue_close(const cqrt_queue* queue);
 /// If `done` gets no error, the QP and its buffers are safe to release. If it gets one, the CQs may
 /// still hold completions of the QP. Destroy the QP, fence each of its queues, and release the
 /// buffers when the fences are done. A queue that is closing may refuse the fence; wait for that
-/// queue's `on_closed` instead. The error is -ETIMEDOUT if the device did not confirm the drain
-/// within `limit_ns`. A limit of zero means 5 s.
+/// queue's `on_closed` instead. The error is -EOPNOTSUPP if the provider cannot confirm a drain,
+/// and -ETIMEDOUT if the device did not confirm it within `limit_ns`. A limit of zero means 5 s.
 int cqrt_queue_retire(const cqrt_queue* queue, struct ibv_qp* qp, int64_t limit_ns,
                       void (*done)(void* user, int error), void* user);
 /// Calls `done` when everything now in the CQ has been handled. A queue that is paused by held
@@ -422,7 +432,7 @@ int cqrt_queue_resize(const cqrt_queue* queue, unsigned depth);
 /// close or a fault, calls return the completions that arrived before it, and then the error.
 /// cqrt_queue_destroy also ends the wait, but the waiter must then hold its own cqrt_queue_ref.
 ///
-/// Thread: on a core's thread or the housekeeping thread, any timeout but zero gives -EDEADLK.
+/// Thread: on a core's thread, and in `on_event` or `on_log`, any timeout but zero gives -EDEADLK.
 int cqrt_queue_wait(const cqrt_queue* queue, struct ibv_wc* entries, size_t capacity,
                     int64_t timeout_ns);
 
@@ -525,6 +535,14 @@ typedef struct cqrt_stuck_callback {
   int64_t time_ns;    ///< It has been running for at least this long.
 } cqrt_stuck_callback;
 
+/// What belongs to no core and no queue.
+typedef struct cqrt_runtime_stats {
+  size_t struct_size;
+  uint64_t dropped_log_lines;  ///< They came faster than the log's sink took them.
+  int64_t on_event_stuck_ns;   ///< For how long a call has been stuck, or zero if none is.
+  int64_t log_stuck_ns;        ///< The same for `on_log`, or a write to standard error.
+} cqrt_runtime_stats;
+
 int cqrt_queue_get_stats(const cqrt_queue* queue, cqrt_queue_stats* out);
 
 /// Takes a snapshot of every core, and of the queues that have not finished closing, oldest first.
@@ -532,6 +550,7 @@ int cqrt_stats_create(const cqrt_runtime* runtime, cqrt_stats** stats);
 void cqrt_stats_destroy(cqrt_stats* stats);
 size_t cqrt_stats_core_count(const cqrt_stats* stats);
 size_t cqrt_stats_queue_count(const cqrt_stats* stats);
+int cqrt_stats_get_runtime(const cqrt_stats* stats, cqrt_runtime_stats* out);
 int cqrt_stats_get_core(const cqrt_stats* stats, size_t index, cqrt_core_stats* out);
 int cqrt_stats_get_queue(const cqrt_stats* stats, size_t index, cqrt_queue_stats* out);
 int cqrt_stats_get_stuck(const cqrt_stats* stats, size_t core, size_t index,

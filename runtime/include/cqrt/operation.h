@@ -114,8 +114,9 @@ class Endpoint {
   [[nodiscard]] std::error_code post(Operation& operation, ibv_send_wr request) const noexcept;
   [[nodiscard]] std::error_code post(Operation& operation, ibv_recv_wr request) const noexcept;
 
-  /// Refuses further posts, retires the QP and destroys it. Every outstanding operation completes,
-  /// and then `on_closed` runs. Returns at once, and may be called any number of times.
+  /// Refuses further posts, and releases the QP as QueueRef::release does. Every outstanding
+  /// operation completes, and then `on_closed` runs. Returns at once, and may be called any number
+  /// of times.
   void close() const noexcept;
 
  private:

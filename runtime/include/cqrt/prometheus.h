@@ -335,6 +335,7 @@ class PrometheusCollector : public prometheus::Collectable {
       detail::metrics::add_core(families, core);
       add_stuck(families, core);
     }
+    add_runtime(families, stats);
     for (QueueStats& queue : stats.queues) queue.name = label_for(queue.name);
     queues_.update(std::move(stats.queues), options_.max_queue_labels);
     queues_.write(families);
@@ -345,6 +346,15 @@ class PrometheusCollector : public prometheus::Collectable {
   std::string label_for(const std::string& name) const {
     const std::string label = options_.queue_label ? options_.queue_label(name) : name;
     return label.empty() ? detail::metrics::other_queues : detail::metrics::label_value(label);
+  }
+
+  static void add_runtime(detail::metrics::Families& to, const Stats& stats) {
+    to.counter("log_dropped_lines_total", "Log lines that came faster than the sink took them.", {},
+               stats.dropped_log_lines);
+    to.gauge("log_stuck_seconds", "How long the log's sink has been stuck, or zero.", {},
+             detail::metrics::seconds(stats.log_stuck));
+    to.gauge("on_event_stuck_seconds", "How long a call of on_event has been stuck, or zero.", {},
+             detail::metrics::seconds(stats.on_event_stuck));
   }
 
   /// There are no more of these than threads, so they always carry the queue's own name.

@@ -63,9 +63,22 @@ class QueueRef {
   [[nodiscard]] unsigned core() const noexcept;  ///< An index into Runtime::cores().
   [[nodiscard]] QueueStats stats() const;
 
-  /// Starts to close the queue and returns at once. Pending `retire` and `fence` calls finish
-  /// first. Then cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed` last.
+  /// Starts to close the queue and returns at once. Pending `release`, `retire` and `fence` calls
+  /// finish first. Then cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed`
+  /// last.
   void close() const noexcept;
+
+  /// Ends a QP of any type, on any provider. It retires the QP where the provider allows that,
+  /// calls `destroy_qp`, and calls `released` when the device has done with the QP's buffers and no
+  /// handler will see another of its completions. A request that has had no completion by then gets
+  /// none. Stop posting to the QP first, as for `retire`, which also explains `limit`.
+  ///
+  /// Pass ibv_destroy_qp as `destroy_qp`, or a function that calls rdma_destroy_qp. Each of the two
+  /// callbacks runs once, where the handler runs. If the call itself returns an error, nothing was
+  /// done and neither will run.
+  std::error_code release(ibv_qp* qp, std::function<void(ibv_qp*)> destroy_qp,
+                          std::function<void()> released,
+                          std::chrono::nanoseconds limit = std::chrono::seconds(5)) const;
 
   /// Moves `qp` to the error state and calls `done` when the QP's last completion has been handled,
   /// both on this queue and on the QP's other queue, if it has two. Stop posting to the QP first,
@@ -74,8 +87,9 @@ class QueueRef {
   /// If `done` gets no error, the QP and its buffers are safe to release. If it gets one, the CQs
   /// may still hold completions of the QP. Destroy the QP, `fence` each of its queues, and release
   /// the buffers when the fences are done. A queue that is closing may refuse the fence; wait for
-  /// that queue's `on_closed` instead. The error is ETIMEDOUT if the device did not confirm the
-  /// drain within `limit`. Time during which a queue is paused does not count towards the limit.
+  /// that queue's `on_closed` instead. `release` does all that for you. The error is EOPNOTSUPP if
+  /// the provider cannot confirm a drain, and ETIMEDOUT if the device did not confirm it within
+  /// `limit`. Time during which a queue is paused does not count towards the limit.
   ///
   /// If the call itself returns an error, nothing was done and `done` will not run.
   std::error_code retire(ibv_qp* qp, std::function<void(std::error_code)> done,
@@ -90,17 +104,19 @@ class QueueRef {
   std::error_code fence(std::function<void()> done) const;
 
   /// Runs `function` where the handler runs, and never at the same time as the handler. A closing
-  /// queue refuses this call under the same rule as `fence`.
+  /// queue refuses this call under the same rule as `fence`. Like the calls above, it returns
+  /// ENOMEM if there is no memory for the request.
   std::error_code post(std::function<void()> function) const;
 
   /// Resizes the CQ on the calling thread and returns the device's answer. If the device refuses,
-  /// the queue goes on working at its old depth.
+  /// the queue goes on working at its old depth. The answer is EOPNOTSUPP on a provider where a
+  /// refusal would damage the CQ.
   [[nodiscard]] std::error_code resize(unsigned depth) const;
 
   /// Blocks until there are completions, and copies out as many as fit. The queue must have no
   /// `on_completions`. After a close or a fault, calls return the completions that arrived before
-  /// it, and then the error. A core's thread and the housekeeping thread must not block, so there
-  /// any timeout but zero gives EDEADLK.
+  /// it, and then the error. A core's thread must not block, and nor must `on_event` or
+  /// `on_log`, so there any timeout but zero gives EDEADLK.
   [[nodiscard]] WaitResult wait(
       std::span<ibv_wc> out,
       std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) const noexcept;
@@ -160,8 +176,9 @@ struct QueueOptions {
   /// cqrt logs those errors.
   std::function<void(const Error&)> on_error{};
   /// Runs once, after all other callbacks. An error means that cqrt could not destroy the CQ yet,
-  /// and will do so once it can. EBUSY means that QPs still use the CQ, and ETIMEDOUT that the host
-  /// has read one of the CQ's async events and has not acked it.
+  /// and will do so once it can, if the provider allows a second try. EBUSY means that QPs still
+  /// use the CQ, and ETIMEDOUT that the host has read one of the CQ's async events and has not
+  /// acked it.
   std::function<void(std::error_code)> on_closed{};
 };
 

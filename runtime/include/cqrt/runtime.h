@@ -31,12 +31,14 @@ struct RuntimeOptions {
   /// so does the constructor. On a core that the host drives, it runs in the first `poll`.
   std::function<void(const Core&)> on_start{};
   /// Runs after each turn's handlers, posted functions and timers, and before the core sleeps, so
-  /// it is the place to ring doorbells. Return true if you found work, to keep the core awake.
+  /// it is the place to ring doorbells. A callback that runs in the core's pool is followed by a
+  /// turn too. Return true if you found work, to keep the core awake.
   std::function<bool(const Core&)> on_turn{};
   /// Runs once on each core that started, after its last other callback.
   std::function<void(const Core&)> on_exit{};
 
-  /// Gets the log lines in place of standard error, from any thread, one at a time.
+  /// Gets the log lines in place of standard error, one at a time, on the runtime's log thread. If
+  /// it falls 1,024 lines behind, the oldest are dropped and counted.
   std::function<void(LogLevel, std::string_view)> on_log{};
 };
 

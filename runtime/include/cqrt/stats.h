@@ -65,7 +65,11 @@ struct CoreStats {
 
 struct Stats {
   std::vector<CoreStats> cores{};
-  std::vector<QueueStats> queues{};  ///< Those that have not finished closing, oldest first.
+  std::vector<QueueStats> queues{};     ///< Those that have not finished closing, oldest first.
+  std::uint64_t dropped_log_lines = 0;  ///< They came faster than the log's sink took them.
+  // For how long a call that belongs to no core has been stuck, or zero if it is not.
+  std::chrono::nanoseconds on_event_stuck{};
+  std::chrono::nanoseconds log_stuck{};  ///< `on_log`, or a write to standard error.
 };
 
 }  // namespace cqrt
