@@ -161,8 +161,9 @@ int query_device(ibv_context* context, ibv_device_attr& attributes) {
     attributes.max_sge = attributes.max_sge_rd = attributes.max_srq_sge = max_sge;
     attributes.max_qp_rd_atom = attributes.max_qp_init_rd_atom = max_reads_in_flight;
     attributes.atomic_cap = IBV_ATOMIC_GLOB;
-    if (!device.profile.has_srqs)
+    if (!device.profile.has_srqs) {
       attributes.max_srq = attributes.max_srq_wr = attributes.max_srq_sge = 0;
+    }
     attributes.max_pkeys = 1;
     attributes.phys_port_cnt = 1;
     return 0;
