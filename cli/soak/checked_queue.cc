@@ -48,7 +48,8 @@ class CheckedQueue::Scope {
 
 CheckedQueue::CheckedQueue(const std::shared_ptr<Stage>& stage, unsigned index, unsigned depth,
                            const CheckedQueue* partner, Dice dice, Consumer consumer)
-    : stage_(*stage),
+    : errors(*stage),
+      stage_(*stage),
       shared_stage_(stage),
       index_(index),
       consumer_(std::move(consumer)),
@@ -102,8 +103,8 @@ void CheckedQueue::on_completions(Batch batch) {
   if (keeps_ && dice.one_in(64)) drop_leases();
   consumer_(*this, entries, stage_.clock);
   if (throw_next_ && throw_next_.exchange(false)) {
-    ++unreported_throws_;
-    stage_.tally.add(Count::faults);
+    ++errors.unreported_throws;
+    stage_.note(Fault::throwing_handler);
     throw std::runtime_error("a fault that the soak injected");
   }
 }
@@ -122,7 +123,7 @@ void CheckedQueue::wait_until_closed(Dice dice) {
     } else if (error.value() == ECANCELED && history.closing) {
       return;
     } else if (error.value() != ETIMEDOUT || timeout == std::chrono::nanoseconds::max()) {
-      if (!stage_.unsound() && !(error.value() == EOVERFLOW && history.may_overrun)) {
+      if (!stage_.unsound() && !(error.value() == EOVERFLOW && errors.may_overrun)) {
         return violation(Count::uncontained, "wait failed: " + error.message());
       }
       std::this_thread::sleep_for(std::chrono::microseconds(200));  // The error lasts.
@@ -132,18 +133,10 @@ void CheckedQueue::wait_until_closed(Dice dice) {
 
 void CheckedQueue::on_error(const Error& error) {
   const Scope scope(*this, /*alone=*/true);
-  const int code = error.code().value();
-  bool due = stage_.unsound();
-  if (code == EINTR) due = unreported_throws_-- != 0;
-  if (code == EOVERFLOW) due = history.may_overrun && ++overruns_heard_ == 1;
-  if (code == ENODEV) due = stage_.killed && ++deaths_heard_ == 1;
-  if (code == ECONNABORTED) due = ++qp_failures_heard_ <= history.failed_qps;
-  if (!due) {
+  if (!errors.hear(error.code().value())) {
     violation(Count::uncontained,
               std::string("told twice of a fault, or of another's: ") + error.what());
   }
-  if (code == EINTR) return;
-  ++device_errors_;
   stage_.notify();
 }
 
@@ -155,8 +148,9 @@ void CheckedQueue::on_closed(std::error_code error) {
   if (!history.closing) violation(Count::other_violations, "it closed unasked");
   const bool in_use =
       history.closed_in_use || (history.discarding && history.retired_from_host_core);
-  const bool due = stage_.failing_calls || (error.value() == EBUSY && in_use);
-  if (error && !due) violation(Count::other_violations, "on_closed got: " + error.message());
+  if (!stage_.accept_close(error, in_use)) {
+    violation(Count::other_violations, "on_closed got: " + error.message());
+  }
   stage_.tally.add(Count::queues_closed);
   stage_.fulfil();
 }
@@ -222,8 +216,8 @@ void CheckedQueue::drop_leases() {
 
 void CheckedQueue::resize(unsigned depth) {
   const std::error_code error = ref_.resize(depth);
-  const bool may_refuse = history.closing || history.may_overrun || stage_.unsound() ||
-                          stage_.adapter.soft() == nullptr;
+  const bool may_refuse = history.closing || errors.may_overrun || stage_.unsound() ||
+                          stage_.adapter.soft() == nullptr || !stage_.adapter.allowances().resizes;
   if (error && !may_refuse) violation(Count::other_violations, "resize: " + error.message());
 }
 
@@ -254,7 +248,7 @@ void CheckedQueue::destroy() {
 void CheckedQueue::finish() {
   for (std::thread& waiter : waiters_) waiter.join();
   drop_leases();
-  if (unreported_throws_ != 0) violation(Count::uncontained, "a throw was never reported");
+  if (errors.unreported_throws != 0) violation(Count::uncontained, "a throw was never reported");
   if (ref_.cq() != nullptr || !ref_.post([] {})) {
     violation(Count::after_close, "it still works after on_closed");
   }

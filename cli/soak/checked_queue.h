@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "cli/soak/dice.h"
+#include "cli/soak/error_ledger.h"
 #include "cli/soak/overlap_detector.h"
 #include "cli/soak/stage.h"
 
@@ -35,13 +36,11 @@ class CheckedQueue {
   struct History {
     std::atomic<bool> closing = false;
     std::atomic<bool> discarding = false;  ///< Its owner was destroyed.
-    std::atomic<bool> may_overrun = false;
     /// QPs that would outlive a close, since no retire holds the queue open for them.
     std::atomic<unsigned> unguarded_qps = 0;
     std::atomic<bool> closed_in_use = false;  ///< There were some when it was closed.
     /// A queue on a host's core retires one of its QPs, which its destructor does not wait for.
     std::atomic<bool> retired_from_host_core = false;
-    std::atomic<unsigned> failed_qps = 0;
   };
 
   /// `partner` may be null. Throws what Runtime::create_queue throws.
@@ -55,8 +54,6 @@ class CheckedQueue {
   }
   [[nodiscard]] bool has_handler() const { return waiter_count_ == 0; }
   [[nodiscard]] bool parallel() const { return dispatch_ == Dispatch::parallel; }
-  /// Calls of `on_error` that a fault of the device caused.
-  [[nodiscard]] unsigned device_errors() const { return device_errors_; }
 
   /// Runs `action`, from a callback of this queue that must run alone.
   void run_alone(const Action& action);
@@ -78,6 +75,7 @@ class CheckedQueue {
   void finish();
 
   History history;
+  ErrorLedger errors;
 
  private:
   class Scope;
@@ -112,11 +110,6 @@ class CheckedQueue {
   std::atomic<bool> closed_ = false;
   std::atomic<bool> throw_next_ = false;
   std::atomic<bool> has_planted_ = false;
-  std::atomic<unsigned> unreported_throws_ = 0;
-  std::atomic<unsigned> device_errors_ = 0;
-  unsigned overruns_heard_ = 0;  // These three are on_error's.
-  unsigned deaths_heard_ = 0;
-  unsigned qp_failures_heard_ = 0;
 
   std::mutex mutex_;  // Guards the rest.
   Queue owner_;

@@ -1,6 +1,7 @@
 #include "cli/soak/command.h"
 
 #include <cqrt/error.h>
+#include <cqrt/testing.h>
 #include <infiniband/verbs.h>
 
 #include <cstdlib>
@@ -23,6 +24,7 @@ constexpr double most_seconds = 1e9;
 
 struct Arguments {
   std::string device;
+  std::string like;
   std::string config;
   std::optional<unsigned> gid_index;
   double seconds = 10;
@@ -39,11 +41,25 @@ std::string first_device_or_soft() {
   return "soft";
 }
 
+void check_like(const Arguments& arguments) {
+  if (!arguments.device.empty() && arguments.device != "soft") {
+    throw UsageError("--like runs on the software device, so it cannot go with --device " +
+                     detail::quote(arguments.device) + "; leave one of them out");
+  }
+  try {
+    (void)testing::SoftOptions::like(arguments.like);
+  } catch (const Error& error) {
+    throw UsageError(std::string("--like: ") + error.what());
+  }
+}
+
 soak::Options options_from(const Arguments& arguments) {
   if (!(arguments.seconds > 0 && arguments.seconds <= most_seconds)) {
     throw UsageError("--seconds must be more than 0 and at most 1e9");
   }
-  soak::Options options{.device = arguments.device,
+  if (!arguments.like.empty()) check_like(arguments);
+  soak::Options options{.device = arguments.like.empty() ? arguments.device : "soft",
+                        .like = arguments.like,
                         .gid_index = arguments.gid_index,
                         .seed = arguments.seed ? *arguments.seed : std::random_device()(),
                         .duration = std::chrono::duration<double>(arguments.seconds)};
@@ -58,14 +74,25 @@ soak::Options options_from(const Arguments& arguments) {
     options.drivers = drivers_on_soft;
     options.longest_burst = longest_burst_on_soft;
   }
+  // At once, so that a long run need not end before its failure is known.
+  options.on_violation = [](const std::string& message) {
+    std::cerr << "cqrt: " + detail::printable(message) + '\n';
+  };
   return options;
 }
 
 void print(const soak::Options& options, const soak::Report& report, bool as_json) {
   nlohmann::ordered_json fields{
       {"device", options.device}, {"seed", options.seed}, {"seconds", report.seconds}};
+  if (!options.like.empty()) fields["like"] = options.like;
   for (std::size_t index = 0; index < soak::count_names.size(); ++index) {
     fields[std::string(soak::count_names.at(index))] = report.counts.at(index);
+  }
+  for (std::size_t index = 0; index < soak::fault_names.size(); ++index) {
+    fields["with_" + std::string(soak::fault_names.at(index))] = report.episodes_by_fault.at(index);
+  }
+  if (const auto seconds = report.seconds_to_first_violation) {
+    fields["seconds_to_first_violation"] = *seconds;
   }
   fields["resident_kib_after_warm_up"] = report.resident_kib_after_warm_up;
   fields["resident_kib_at_end"] = report.resident_kib_at_end;
@@ -85,14 +112,12 @@ void print(const soak::Options& options, const soak::Report& report, bool as_jso
 int run(const Arguments& arguments) {
   const soak::Options options = options_from(arguments);
   // Now, so that it is known after a crash too.
-  std::cerr << "cqrt: soaking " << detail::quote(options.device) << " for " << arguments.seconds
+  std::cerr << "cqrt: soaking " << detail::quote(options.device)
+            << (options.like.empty() ? "" : " like " + options.like) << " for " << arguments.seconds
             << " s with --seed " << options.seed << '\n';
   const soak::Report report = soak::run(options);
   print(options, report, arguments.json);
   std::cout.flush();
-  for (const std::string& message : report.messages) {
-    std::cerr << "cqrt: " << detail::printable(message) << '\n';
-  }
   if (report[soak::Count::hangs] != 0) std::_Exit(exit_failed);  // Its threads are still there.
   return report.passed() ? exit_done : exit_failed;
 }
@@ -107,11 +132,14 @@ Command soak_command() {
       .examples =
           "  cqrt soak --device mlx5_0 --seconds 600\n"
           "  cqrt soak --config daemon.yaml --json\n"
-          "  cqrt soak --device soft --seed 7",
+          "  cqrt soak --device soft --seed 7\n"
+          "  cqrt soak --like efa",
       .options =
           {
               {"--device", "NAME", "The device; else the config's, the first, or 'soft'",
                &arguments->device},
+              {"--like", "NAME", "Have 'soft' imitate this provider, such as mlx5, efa or siw",
+               &arguments->like},
               {"--gid-index", "N", "The GID to connect through; else one is found",
                &arguments->gid_index},
               {"--config", "FILE", "Use these cores; else a few, in each wait mode in turn",

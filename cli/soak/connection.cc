@@ -1,5 +1,7 @@
 #include "cli/soak/connection.h"
 
+#include <cqrt/core.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <utility>
@@ -19,7 +21,8 @@ Connection::Connection(const std::shared_ptr<Stage>& stage, RequestId id, Checke
       shared_stage_(stage),
       id_(id),
       window_(window),
-      signal_interval_(std::min(window, dice.pick({1U, 1U, 1U, 2U, 8U}))),
+      signal_interval_(std::min(stage->adapter.allowances().unsignalled_sends ? window : 1,
+                                dice.pick({1U, 1U, 1U, 2U, 8U}))),
       traffic_(dice.one_in(6) ? dice.pick({Traffic::unanswered_sends, Traffic::unanswered_sends,
                                            Traffic::never_connected})
                               : dice.pick({Traffic::writes, Traffic::writes, Traffic::sends,
@@ -49,6 +52,7 @@ void Connection::create_qp() {
   attributes.cap = {window_, window_, 1, 1, 0};
   attributes.qp_type = IBV_QPT_RC;
   qp_.reset(created(testing::create_qp(pd, &attributes), "ibv_create_qp"));
+  stage_.note_qp_number(qp_->qp_num);
   if (traffic_ != Traffic::never_connected) {
     testing::connect(qp_.get(), qp_.get(), stage_.adapter.gid_index());
   }
@@ -65,7 +69,8 @@ void Connection::violation(Count count, const std::string& message, std::uint64_
 
 /// Only then does the reference know what a CQ holds without a drain.
 bool Connection::completes_as_it_posts() const {
-  return traffic_ == Traffic::writes && stage_.adapter.soft() != nullptr && !stage_.killed;
+  return traffic_ == Traffic::writes && stage_.adapter.soft() != nullptr && !stage_.killed &&
+         !stage_.may_hang && (!stopped_ || stage_.adapter.allowances().keeps_entries);
 }
 
 void Connection::fence() {
@@ -77,7 +82,7 @@ void Connection::fence() {
     const std::lock_guard relock(mutex_);
     // A waiter enters its completions in the ledger only after it has copied them out.
     if (completes_as_it_posts() && queue.has_handler() && !queue.history.discarding &&
-        !queue.history.may_overrun && sends_.ledger.missing(posted) != 0) {
+        !queue.errors.may_overrun && sends_.ledger.missing(posted) != 0) {
       violation(Count::unsafe_releases, "a fence overtook completions on " + queue.description());
     }
   });
@@ -93,8 +98,8 @@ bool Connection::fail(Failure failure) {
     attributes.qp_state = IBV_QPS_ERR;
     return testing::modify_qp(qp_.get(), &attributes, IBV_QP_STATE) == 0;
   }
-  ++sends_.queue.history.failed_qps;
-  if (&receives_.queue != &sends_.queue) ++receives_.queue.history.failed_qps;
+  ++sends_.queue.errors.failed_qps;
+  if (&receives_.queue != &sends_.queue) ++receives_.queue.errors.failed_qps;
   if (failure == Failure::fatal_event) {
     stage_.adapter.soft()->raise({.element = {.qp = qp_.get()}, .event_type = IBV_EVENT_QP_FATAL});
   } else {
@@ -103,6 +108,12 @@ bool Connection::fail(Failure failure) {
     refill();
   }
   return true;
+}
+
+void Connection::raise_harmless_event() {
+  const std::lock_guard lock(mutex_);
+  if (stopped_) return;
+  stage_.adapter.soft()->raise({.element = {.qp = qp_.get()}, .event_type = IBV_EVENT_COMM_EST});
 }
 
 /// Returns whether the caller is the first to end the connection.
@@ -124,6 +135,7 @@ void Connection::destroy_qp() {
 void Connection::let_queues_close() {
   --sends_.queue.history.unguarded_qps;
   --receives_.queue.history.unguarded_qps;
+  stage_.notify();
 }
 
 void Connection::abandon() {
@@ -133,32 +145,73 @@ void Connection::abandon() {
   stage_.fulfil();
 }
 
+CheckedQueue& Connection::other_than(const CheckedQueue& queue) const {
+  return &queue == &sends_.queue ? receives_.queue : sends_.queue;
+}
+
+bool Connection::can_drain() const {
+  const Allowances& allowances = stage_.adapter.allowances();
+  return traffic_ == Traffic::sends_to_srq ? allowances.drains_on_srq : allowances.drains;
+}
+
 bool Connection::may_time_out() const {
-  return traffic_ == Traffic::sends_to_srq && !stage_.adapter.confirms_srq_drains();
+  return can_drain() && (stage_.may_hang || (traffic_ == Traffic::sends_to_srq &&
+                                             !stage_.adapter.confirms_srq_drains()));
+}
+
+std::chrono::nanoseconds Connection::retire_limit() const {
+  if (may_time_out()) return short_retire_limit;
+  return no_retire_limit;
 }
 
 void Connection::retire(bool through_send_queue, const Action& then) {
-  if (!stop()) return;
   CheckedQueue& owner = through_send_queue ? sends_.queue : receives_.queue;
-  CheckedQueue& other = through_send_queue ? receives_.queue : sends_.queue;
+  const auto done = [this, stage = shared_stage_.lock(), &owner, then](std::error_code error) {
+    owner.run_alone([&] {
+      on_retired(error, owner);
+      then();
+    });
+    stage->fulfil();
+  };
+  end_through(owner, then, [&] { return owner.ref().retire(qp_.get(), done, retire_limit()); });
+}
+
+void Connection::release(bool through_send_queue, const Action& then) {
+  CheckedQueue& owner = through_send_queue ? sends_.queue : receives_.queue;
+  const auto destroy = [this, stage = shared_stage_.lock(), &owner](ibv_qp* qp) {
+    owner.run_alone([&] {
+      if (qp != qp_.get()) violation(Count::other_violations, "told to destroy the wrong QP");
+      qp_.reset();
+    });
+  };
+  const auto released = [this, stage = shared_stage_.lock(), &owner, then] {
+    // The destructor of the owner does not wait for a host's core, which then takes the callback.
+    const bool handed_over = owner.history.discarding && this_core() != owner.ref().core();
+    (handed_over ? other_than(owner) : owner).run_alone([&] {
+      on_released();
+      then();
+    });
+    stage->fulfil();
+  };
+  end_through(owner, then,
+              [&] { return owner.ref().release(qp_.get(), destroy, released, retire_limit()); });
+}
+
+void Connection::end_through(CheckedQueue& owner, const Action& then,
+                             const std::function<std::error_code()>& call) {
+  if (!stop()) return;
+  CheckedQueue& other = other_than(owner);
   const auto on_host_core = [&](const CheckedQueue& queue) {
     return stage_.runtime.cores()[queue.ref().core()].host_driven();
   };
   if (on_host_core(owner) && !on_host_core(other)) other.history.retired_from_host_core = true;
   stage_.expect();  // This call goes on after its callback may have run.
-  const std::error_code refusal = owner.ref().retire(
-      qp_.get(),
-      [this, stage = shared_stage_.lock(), &owner, then](std::error_code error) {
-        owner.run_alone([&] {
-          on_retired(error, owner);
-          then();
-        });
-        stage->fulfil();
-      },
-      may_time_out() ? short_retire_limit : no_retire_limit);
-  if (refusal) {
-    if (!owner.history.closing) violation(Count::other_violations, "retire: " + refusal.message());
+  if (const std::error_code refusal = call()) {
+    if (!owner.history.closing) {
+      violation(Count::other_violations, "an open queue refused to end it: " + refusal.message());
+    }
     destroy_qp();
+    let_queues_close();
     then();
     stage_.fulfil();
   } else if (!sends_.queue.history.closing && !receives_.queue.history.closing) {
@@ -172,6 +225,7 @@ void Connection::on_retired(std::error_code error, CheckedQueue& owner) {
   if (!error) {
     const std::lock_guard lock(mutex_);
     released_at_ = ++stage_.clock;
+    confirmed_ = true;
     stage_.tally.add(Count::retired);
   } else if (!may_fail_to_retire(error.value())) {
     violation(Count::uncontained, "retire failed: " + error.message());
@@ -182,11 +236,22 @@ void Connection::on_retired(std::error_code error, CheckedQueue& owner) {
   }
 }
 
+void Connection::on_released() {
+  const std::lock_guard lock(mutex_);
+  if (qp_) violation(Count::unsafe_releases, "it was released before it was destroyed");
+  released_at_ = ++stage_.clock;
+  stage_.tally.add(Count::released);
+  destroy_qp();
+}
+
 bool Connection::may_fail_to_retire(int error) const {
   const CheckedQueue::History& first = sends_.queue.history;
   const CheckedQueue::History& second = receives_.queue.history;
   if (error == ETIMEDOUT) return may_time_out();
-  if (error == EOVERFLOW) return first.may_overrun || second.may_overrun;
+  if (error == EOPNOTSUPP) return !can_drain();
+  if (error == EOVERFLOW) {
+    return sends_.queue.errors.may_overrun || receives_.queue.errors.may_overrun;
+  }
   if (error == ECANCELED) {
     return first.discarding || second.discarding ||
            (!retired_while_open_ && (first.closing || second.closing));
@@ -194,14 +259,23 @@ bool Connection::may_fail_to_retire(int error) const {
   return stage_.unsound();
 }
 
+/// Whether all that the QP posted must have completed.
+bool Connection::drained() const {
+  if (released_at_ == UINT64_MAX) return false;
+  // cqrt cannot know of an overrun while the host holds its event.
+  if (confirmed_) return stage_.adapter.forwarder() == nullptr || !may_fail_to_retire(EOVERFLOW);
+  return std::ranges::none_of(std::array{ETIMEDOUT, EOPNOTSUPP, EOVERFLOW, ECANCELED, EIO},
+                              [this](int error) { return may_fail_to_retire(error); });
+}
+
 /// How many of the first requests of a work queue the host was promised.
 std::uint32_t Connection::must_complete(const WorkQueue& side) const {
   const bool is_send = &side == &sends_;
-  if (released_at_ != UINT64_MAX) {
+  if (drained()) {
     if (is_send || traffic_ != Traffic::sends_to_srq) return side.ledger.posted();
     return std::max(side.ledger.reached(), sends_.ledger.succeeded());  // An SRQ is not flushed.
   }
-  if (side.queue.history.discarding || side.queue.history.may_overrun) return 0;
+  if (side.queue.history.discarding || side.queue.errors.may_overrun) return 0;
   if (is_send && completes_as_it_posts() && stopped_before_close_) return side.ledger.posted();
   return side.ledger.reached();  // No gaps, at least.
 }

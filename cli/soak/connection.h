@@ -5,7 +5,9 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -55,8 +57,12 @@ class Connection {
   /// Returns false if the QP is in no state to fail. `fatal_event` needs the software device.
   bool fail(Failure failure);
 
-  /// Retires the QP through one of its queues, destroys it and then runs `then`.
+  /// Raises an event that is no fault. Until the host acks it, the QP cannot be destroyed.
+  void raise_harmless_event();
+
+  /// Each ends the QP through one of its queues, by the call of that name, and then runs `then`.
   void retire(bool through_send_queue, const Action& then);
+  void release(bool through_send_queue, const Action& then);
   /// Destroys the QP with no drain.
   void abandon();
   /// For the driver, after the queues have finished: counts what was lost.
@@ -83,7 +89,15 @@ class Connection {
   bool stop();
   void destroy_qp();
   void let_queues_close();
+  /// `call` asks the owner to end the QP, and returns its refusal.
+  void end_through(CheckedQueue& owner, const Action& then,
+                   const std::function<std::error_code()>& call);
   void on_retired(std::error_code error, CheckedQueue& owner);
+  void on_released();
+  [[nodiscard]] std::chrono::nanoseconds retire_limit() const;
+  [[nodiscard]] CheckedQueue& other_than(const CheckedQueue& queue) const;
+  [[nodiscard]] bool can_drain() const;
+  [[nodiscard]] bool drained() const;
   [[nodiscard]] bool may_fail_to_retire(int error) const;
   [[nodiscard]] bool may_time_out() const;
   [[nodiscard]] bool completes_as_it_posts() const;
@@ -117,6 +131,7 @@ class Connection {
   bool broken_ = false;   // A request has failed.
   bool stopped_ = false;  // It is being retired or abandoned.
   bool stopped_before_close_ = false;
+  bool confirmed_ = false;  // By `retire`. `release` does not say whether it could drain.
   std::uint64_t released_at_ = UINT64_MAX;  // On the Stage's clock.
   std::array<std::uint64_t, 2> memory_{};
   Owned<ibv_mr> region_{nullptr, testing::dereg_mr};

@@ -94,7 +94,7 @@ void Connection::take(const CheckedQueue& queue, std::span<const ibv_wc> entries
                       std::uint64_t time) {
   const std::lock_guard lock(mutex_);
   if (time >= released_at_) {
-    violation(Count::unsafe_releases, "completions were handled after retire said safe");
+    violation(Count::unsafe_releases, "completions were handled after it was declared safe");
   }
   for (const ibv_wc& entry : entries) {
     const auto id = std::bit_cast<RequestId>(entry.wr_id);

@@ -4,7 +4,6 @@
 #include <bit>
 #include <exception>
 #include <utility>
-#include <vector>
 
 namespace cqrt::soak {
 
@@ -14,7 +13,10 @@ Episode::Episode(const Setting& setting, const std::string& label, std::uint64_t
       dice_(seed),
       tag_(static_cast<std::uint16_t>(dice_.roll())),
       window_(dice_.pick({1U, 8U, 32U, Connection::widest_window, Connection::widest_window})),
-      depth_(2 * most_connections * window_) {}
+      // A hung adapter that resumes also returns the markers that were given up.
+      depth_(2 * most_connections * (window_ + (setting.plan.has(Fault::hung_adapter) ? 1 : 0))) {
+  stage_.may_hang = setting.plan.has(Fault::hung_adapter);
+}
 
 void Episode::play() {
   std::exception_ptr failure;
@@ -22,12 +24,15 @@ void Episode::play() {
     setting_.pulse.beat("creating queues");
     for (unsigned count = 1 + dice_.below(4); count != 0; --count) add_queue();
     for (unsigned count = 1 + dice_.below(3); count != 0; --count) add_connection();
-    for (unsigned steps = dice_.below(32); steps != 0; --steps) take_step();
+    if (dice_.one_in(2) || setting_.plan.has(Fault::reused_qp_number)) add_endpoints();
+    for (unsigned steps = dice_.below(16); steps != 0; --steps) take_step();
+    strike();
+    for (unsigned steps = dice_.below(16); steps != 0; --steps) take_step();
   } catch (const std::exception&) {
     failure = std::current_exception();
   }
   tear_down();
-  stage_.tally.add(Count::episodes);
+  stage_.tally.add_episode(stage_.faults_met());
   if (failure) std::rethrow_exception(failure);
 }
 
@@ -45,13 +50,19 @@ void Episode::take_step() {
     case 3:
       return run_somewhere([&queue] { queue.drop_leases(); });
     case 4:
-      return inject_fault();
+      if (const auto& faults = setting_.plan.faults(); struck_ && !faults.empty()) {
+        inject(faults[dice_.below(faults.size())]);
+      }
+      return;
     case 5:
       if (dice_.one_in(2)) end_connection(dice_.below(connection_count_), false, [] {});
       return;
     case 6:
     case 7:
       return await_traffic();
+    case 8:
+      if (endpoints_) any_endpoint().write(dice_.size_up_to(16));
+      return;
     default:
       return send(connection);
   }
@@ -116,7 +127,7 @@ bool Episode::await(const char* activity, const std::function<bool()>& done) {
     const auto deadline = Pulse::Clock::now() + setting_.options.patience / 2;
     do {
       if (done()) return true;
-      for (const auto& queue : std::span(queues_).first(queue_count_)) queue->drop_leases();
+      for (const auto& queue : queues()) queue->drop_leases();
     } while (stage_.wait_for_change(deadline));
   }
   return done();
@@ -131,7 +142,7 @@ void Episode::await_traffic() {
     }
     return count;
   };
-  if (!traffic_flows_ || await("waiting for completions", [&] { return awaited() == 0; })) return;
+  if (!traffic_flows() || await("waiting for completions", [&] { return awaited() == 0; })) return;
   stage_.violation(Count::lost, "completions are stranded", std::max(awaited(), 1U));
   traffic_flows_ = false;
 }
@@ -159,7 +170,7 @@ void Episode::run_somewhere(const Action& action) {
   queue.plant(action);
   send(connection);
   // If no handler takes it, the teardown does.
-  if (traffic_flows_) {
+  if (traffic_flows()) {
     await("waiting for a handler",
           [&] { return !queue.has_planted() || connection.awaited() == 0; });
   }
@@ -170,57 +181,12 @@ void Episode::end_connection(unsigned index, bool at_once, Action then) {
   Connection& connection = *connections_.at(index);
   Action end = [&connection] { connection.abandon(); };
   if (!dice_.one_in(5)) {
-    end = [&connection, through_send_queue = dice_.one_in(2), then = std::move(then)] {
-      connection.retire(through_send_queue, then);
+    const auto call = dice_.pick({&Connection::retire, &Connection::release});
+    end = [&connection, call, through_send_queue = dice_.one_in(2), then = std::move(then)] {
+      (connection.*call)(through_send_queue, then);
     };
   }
   return at_once ? end() : run_somewhere(end);
-}
-
-void Episode::tear_down() {
-  setting_.pulse.beat("in a call of the teardown");
-  const auto queues = std::span(queues_).first(queue_count_);
-  // Only an orderly teardown promises every completion, so most are.
-  const bool orderly = !dice_.one_in(3);
-  std::vector<Action> steps;
-  for (unsigned index = 0; index < connection_count_; ++index) {
-    if (orderly) {
-      end_connection(index, /*at_once=*/true, [] {});
-    } else {
-      steps.emplace_back([this, index] {
-        traffic_flows_ = false;
-        end_connection(index, /*at_once=*/false, [&queue = any_queue()] { queue.close(); });
-      });
-    }
-  }
-  for (const auto& queue : queues) {
-    for (unsigned times = 1 + dice_.below(2); times != 0; --times) {
-      const auto end =
-          dice_.one_in(orderly ? 16 : 3) ? &CheckedQueue::destroy : &CheckedQueue::close;
-      steps.emplace_back([this, end, &queue] {
-        run_somewhere([end, &target = *queue] { (target.*end)(); });
-        traffic_flows_ = false;
-      });
-    }
-  }
-  for (; !steps.empty(); steps.pop_back()) {
-    std::swap(steps[dice_.below(steps.size())], steps.back());
-    steps.back()();
-  }
-  for (const auto& queue : queues) queue->run_planted();
-
-  await("waiting for a callback that closes a queue", [&] {
-    return std::ranges::all_of(queues, [](const auto& queue) { return !!queue->history.closing; });
-  });
-  // Leases are kept from here, since a close must not wait for them. The pulse bounds the wait.
-  setting_.pulse.beat("waiting for on_closed, or for a retire, fence or post callback");
-  while (!stage_.settled()) stage_.wait_for_change(Pulse::Clock::now() + std::chrono::hours(1));
-  setting_.pulse.beat("waiting for a closed queue to wake its waiters");
-  for (const auto& queue : queues) queue->finish();
-  for (const auto& connection : std::span(connections_).first(connection_count_)) {
-    connection->finish();
-  }
-  if (stage_.failing_calls) stage_.adapter.soft()->fail_call(0, 0);
 }
 
 }  // namespace cqrt::soak

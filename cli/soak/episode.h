@@ -7,10 +7,14 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "cli/soak/checked_queue.h"
 #include "cli/soak/connection.h"
+#include "cli/soak/crowd.h"
 #include "cli/soak/dice.h"
+#include "cli/soak/endpoint_queue.h"
+#include "cli/soak/fault_plan.h"
 #include "cli/soak/pulse.h"
 #include "cli/soak/soak.h"
 #include "cli/soak/stage.h"
@@ -27,16 +31,19 @@ class Episode : public std::enable_shared_from_this<Episode> {
     const Options& options;
     Runtime& runtime;
     Adapter& adapter;
-    bool owns_adapter;  ///< Nobody else uses this software device, so it may be harmed.
+    const FaultPlan& plan;
     Tally& tally;
     Pulse& pulse;
+    bool
+        may_refuse_destroys;  ///< The destroy of a CQ may be made to fail, as by a QP that uses it.
+    bool may_hang_for_long;   ///< For as long as an Endpoint's limit, which is seconds.
   };
 
   Episode(const Setting& setting, const std::string& label, std::uint64_t seed);
 
   /// Returns when all its queues have closed, and throws then if the device refused to set one up.
   void play();
-  [[nodiscard]] bool killed_adapter() const { return stage_.killed; }
+  [[nodiscard]] unsigned forfeited_cqs() const { return stage_.forfeited_cqs; }
 
  private:
   static constexpr unsigned most_connections = 4;
@@ -47,15 +54,33 @@ class Episode : public std::enable_shared_from_this<Episode> {
   void send(Connection& connection);
   void await_traffic();
   void end_connection(unsigned index, bool at_once, Action then);
+  [[nodiscard]] bool traffic_flows() const { return traffic_flows_ && !hung_; }
+
+  // In episode_teardown.cc.
   void tear_down();
+  std::vector<Action> teardown_steps();
+  void finish();
+
+  // In episode_endpoints.cc.
+  void add_endpoints();
+  CheckedEndpoint& any_endpoint();
+  bool fail_endpoint();
+  void replace_endpoint();
+  void await_endpoints();
+  void close_endpoints(bool patiently);
 
   // In episode_faults.cc.
-  void inject_fault();
+  void strike();
+  void inject(Fault fault);
+  void throw_from_handler();
   void fail_qp();
   void overrun();
+  void fail_poll();
+  void fail_arming();
   void fail_call();
-  void kill_device();
-  void expect_errors(std::span<CheckedQueue* const> queues, const std::function<bool()>& fault);
+  void hang();
+  void resume();
+  void await_lasting_faults();
 
   void run_somewhere(const Action& action);
   void consume(CheckedQueue& queue, std::span<const ibv_wc> entries, std::uint64_t time);
@@ -64,6 +89,9 @@ class Episode : public std::enable_shared_from_this<Episode> {
   bool await(const char* activity, const std::function<bool()>& done);
   CheckedQueue& any_queue() { return *queues_.at(dice_.below(queue_count_)); }
   Connection& any_connection() { return *connections_.at(dice_.below(connection_count_)); }
+  [[nodiscard]] std::span<const std::unique_ptr<CheckedQueue>> queues() const {
+    return std::span(queues_).first(queue_count_);
+  }
   std::shared_ptr<Stage> shared_stage() { return {shared_from_this(), &stage_}; }
 
   const Setting setting_;
@@ -74,12 +102,16 @@ class Episode : public std::enable_shared_from_this<Episode> {
   const unsigned depth_;
   std::atomic<std::uint64_t> consumed_ = 0;  // Batches.
   bool traffic_flows_ = true;  // Nothing has been done that could keep a completion from coming.
+  bool hung_ = false;
+  bool struck_ = false;  // The plan's faults have been injected.
   unsigned queue_count_ = 0;
   unsigned connection_count_ = 0;
   std::array<std::unique_ptr<CheckedQueue>, OverlapDetector::most_queues> queues_;
   std::array<std::unique_ptr<Connection>, most_connections> connections_;
   std::array<bool, most_connections> ending_{};
   std::array<std::atomic<Connection*>, most_connections> routes_{};  // For other threads.
+  std::unique_ptr<EndpointQueue> endpoints_;                         // These two may be null.
+  std::unique_ptr<Crowd> crowd_;
 };
 
 }  // namespace cqrt::soak

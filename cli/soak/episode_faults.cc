@@ -1,90 +1,173 @@
 // The faults that an episode injects. Its other steps are in episode.cc.
 
+#include <algorithm>
 #include <cerrno>
-#include <vector>
+#include <string>
+#include <utility>
 
 #include "cli/soak/episode.h"
 
 namespace cqrt::soak {
 
-void Episode::inject_fault() {
-  if (stage_.killed) return;
-  const unsigned kind = dice_.below(stage_.adapter.soft() != nullptr ? 6 : 2);
-  if (kind == 0) return any_queue().throw_from_next_handler();
-  if (kind == 1) return fail_qp();
-  stage_.tally.add(Count::faults);
-  if (kind == 2) return overrun();
-  if (!setting_.owns_adapter) return stage_.adapter.flap_port();
-  return kind == 3 ? kill_device() : fail_call();
+/// Injects the plan's faults so close together that the runtime is still dealing with one when the
+/// next comes.
+void Episode::strike() {
+  for (const Fault fault : setting_.plan.faults()) {
+    setting_.pulse.beat("injecting a fault");
+    inject(fault);
+    if (dice_.one_in(4)) take_step();
+  }
+  struck_ = true;
 }
 
-/// Causes a fault, and half of the time waits until each of `queues` has heard of one. The other
-/// half, the report races with the steps that follow.
-void Episode::expect_errors(std::span<CheckedQueue* const> queues,
-                            const std::function<bool()>& fault) {
-  std::vector<unsigned> before;
-  for (const CheckedQueue* const queue : queues) before.push_back(queue->device_errors());
-  // A lasting fault and a failing poll are one piece of news, which may have been told already.
-  const bool waits = dice_.one_in(2) && !stage_.failing_calls;
-  if (!fault() || !waits) return;
-  for (std::size_t index = 0; index < queues.size(); ++index) {
-    const CheckedQueue& queue = *queues[index];
-    if (!await("waiting for on_error", [&] { return queue.device_errors() > before[index]; })) {
-      stage_.violation(Count::uncontained, queue.description() + ": was never told of its fault");
-    }
+void Episode::inject(Fault fault) {
+  if (stage_.killed) return;
+  switch (fault) {
+    case Fault::throwing_handler:
+      return throw_from_handler();
+    case Fault::failed_qp:
+      return fail_qp();
+    case Fault::port_flap:
+      stage_.note(fault);
+      return stage_.adapter.flap_port();
+    case Fault::overrun:
+      return overrun();
+    case Fault::failed_poll:
+      return fail_poll();
+    case Fault::failed_arming:
+      return fail_arming();
+    case Fault::failed_call:
+      return fail_call();
+    case Fault::hung_adapter:
+      return hung_ ? resume() : hang();
+    case Fault::reused_qp_number:
+      return replace_endpoint();
+    case Fault::late_events:
+      return any_connection().raise_harmless_event();
+    case Fault::device_death:
+      traffic_flows_ = false;
+      stage_.note(fault);
+      stage_.killed = true;
+      return stage_.adapter.soft()->kill();
   }
+}
+
+void Episode::throw_from_handler() {
+  Connection& connection = any_connection();
+  connection.send_queue().throw_from_next_handler();
+  send(connection);
 }
 
 void Episode::fail_qp() {
   using Failure = Connection::Failure;
+  if (endpoints_ && !dice_.one_in(3) && fail_endpoint() && dice_.one_in(2)) return;
   const unsigned index = dice_.below(connection_count_);
   Connection& connection = *connections_.at(index);
-  const auto fail = [&connection, &tally = stage_.tally](Failure failure) {
+  const auto fail = [&connection, &stage = stage_](Failure failure) {
     const bool failed = connection.fail(failure);
-    if (failed) tally.add(Count::faults);
+    if (failed) stage.note(Fault::failed_qp);
     return failed;
   };
   // The event of a QP that is destroyed first is never read.
-  if (stage_.adapter.soft() != nullptr && !ending_.at(index) && dice_.one_in(3)) {
-    return expect_errors(std::array{&connection.send_queue(), &connection.receive_queue()},
-                         [&] { return fail(Failure::fatal_event); });
+  if (stage_.adapter.soft() == nullptr || ending_.at(index) || !dice_.one_in(3)) {
+    return run_somewhere(
+        [fail, failure = dice_.pick({Failure::moved_to_error, Failure::bad_remote_address})] {
+          fail(failure);
+        });
   }
-  run_somewhere([fail, failure = dice_.pick({Failure::moved_to_error,
-                                             Failure::bad_remote_address})] { fail(failure); });
+  const ErrorLedger& first = connection.send_queue().errors;
+  const ErrorLedger& second = connection.receive_queue().errors;
+  const auto both_heard = [&, before = std::pair(first.qp_failures_heard(),
+                                                 second.qp_failures_heard())] {
+    return first.qp_failures_heard() > before.first && second.qp_failures_heard() > before.second;
+  };
+  // Half of the time, the report races with the steps that follow.
+  const bool waits = dice_.one_in(2);
+  if (fail(Failure::fatal_event) && waits && !await("waiting for on_error", both_heard)) {
+    stage_.violation(Count::uncontained,
+                     "a queue was never told that QP " + std::to_string(index) + " had failed");
+  }
 }
 
 void Episode::overrun() {
+  const auto raise = [this](ErrorLedger& errors, ibv_cq* cq) {
+    errors.may_overrun = errors.overran = true;
+    stage_.note(Fault::overrun);
+    stage_.adapter.soft()->overrun(cq);
+  };
+  if (endpoints_ && dice_.one_in(2)) raise(endpoints_->errors, endpoints_->cq());
   CheckedQueue& queue = any_queue();
-  const bool first = !queue.history.may_overrun.exchange(true);
   traffic_flows_ = false;
-  if (dice_.one_in(2)) {
-    queue.resize(1);  // Traffic overruns it for real, and no retire may then say "safe" wrongly.
+  if (!dice_.one_in(3)) return raise(queue.errors, queue.ref().cq());
+  queue.errors.may_overrun = true;
+  queue.resize(1);  // Traffic overruns it for real, and no retire may then say "safe" wrongly.
+}
+
+/// Each failed call passes, so traffic must go on and nothing may be lost.
+void Episode::fail_poll() {
+  ++stage_.failing_calls;
+  stage_.note(Fault::failed_poll);
+  stage_.adapter.soft()->fail_call(1, ENOMEM, "ibv_poll_cq");
+  any_queue().fence([] {});  // Has it polled now.
+}
+
+/// Several fail in a row, so that the next fault finds a queue that is still failing.
+void Episode::fail_arming() {
+  const testing::SoftDevice soft = *stage_.adapter.soft();
+  const auto left = std::make_shared<std::atomic<int>>(1 + dice_.below(4));
+  soft.before_arming([stage = shared_stage(), soft, left](ibv_cq*) {
+    if ((*left)-- <= 0) return;
+    ++stage->failing_calls;
+    stage->note(Fault::failed_arming);
+    soft.fail_call(1, ENOMEM, "ibv_req_notify_cq");
+  });
+  add_queue();  // A new queue has yet to be armed, and so has one that traffic wakes.
+  send(any_connection());
+  await_traffic();
+}
+
+void Episode::fail_call() {
+  const std::string call = dice_.pick({"ibv_get_cq_event", "ibv_get_async_event", "ibv_create_cq",
+                                       "ibv_resize_cq", "ibv_destroy_cq", "ibv_query_qp"});
+  if (call == "ibv_destroy_cq" && !setting_.may_refuse_destroys) return;
+  ++stage_.failing_calls;
+  stage_.note(Fault::failed_call);
+  stage_.adapter.soft()->fail_call(1, ENOMEM, call);
+  if (call == "ibv_create_cq") add_queue();
+  if (call == "ibv_resize_cq") any_queue().resize(depth_);
+}
+
+void Episode::hang() {
+  hung_ = true;
+  stage_.note(Fault::hung_adapter);
+  stage_.adapter.soft()->hang();
+  if (crowd_ || !dice_.one_in(2)) return;
+  try {
+    crowd_ = std::make_unique<Crowd>(shared_stage(), Dice(dice_.roll()));
+  } catch (const Error&) {
+    if (!stage_.unsound()) throw;
     return;
   }
-  expect_errors(std::array{&queue}, [&] {
-    stage_.adapter.soft()->overrun(queue.ref().cq());
-    return first;
-  });
+  crowd_->start();
 }
 
-/// The call fails once, so traffic must go on and nothing may be lost.
-void Episode::fail_call() {
-  stage_.failing_calls = true;
-  const char* const call =
-      dice_.pick({"ibv_poll_cq", "ibv_req_notify_cq", "ibv_get_cq_event", "ibv_get_async_event",
-                  "ibv_create_cq", "ibv_resize_cq", "ibv_destroy_cq", "ibv_query_qp"});
-  stage_.adapter.soft()->fail_call(1 + dice_.below(3), ENOMEM, call);
+void Episode::resume() {
+  if (crowd_) crowd_->finish(setting_.pulse);
+  if (std::exchange(hung_, false)) stage_.adapter.soft()->resume();
 }
 
-void Episode::kill_device() {
-  std::vector<CheckedQueue*> queues;
-  for (const auto& queue : std::span(queues_).first(queue_count_)) queues.push_back(queue.get());
-  traffic_flows_ = false;
-  stage_.killed = true;
-  expect_errors(queues, [this] {
-    stage_.adapter.soft()->kill();
-    return true;
-  });
+void Episode::await_lasting_faults() {
+  const auto await_report = [this](const ErrorLedger& errors, const std::string& queue) {
+    if (await("waiting for on_error", [&] { return errors.owed() == nullptr; })) return true;
+    if (const char* const owed = errors.owed()) {
+      stage_.violation(Count::uncontained, queue + ": was never told of " + owed);
+    }
+    return false;
+  };
+  for (const auto& queue : queues()) {
+    if (!await_report(queue->errors, queue->description())) return;
+  }
+  if (endpoints_) await_report(endpoints_->errors, "the endpoints' queue");
 }
 
 }  // namespace cqrt::soak

@@ -2,12 +2,18 @@
 
 #include <array>
 #include <atomic>
+#include <chrono>
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
+
+#include "cli/soak/fault.h"
 
 namespace cqrt::soak {
 
@@ -18,6 +24,10 @@ enum class Count : std::uint8_t {
   faults,
   retired,  ///< QPs that were declared safe to release.
   episodes,
+  episodes_with_two_faults,
+  episodes_with_three_faults,
+  released,  ///< QPs that `release` ended.
+  endpoints_closed,
   lost,
   duplicated,
   reordered,
@@ -27,19 +37,40 @@ enum class Count : std::uint8_t {
   unsafe_releases,
   uncontained,
   hangs,
+  overdue_retires,
+  harmful_calls,
   other_violations,
 };
 
-inline constexpr auto count_names = std::to_array<std::string_view>(
-    {"completions", "queues_closed", "faults", "retired", "episodes", "lost", "duplicated",
-     "reordered", "leaked_fds", "overlapped", "after_close", "unsafe_releases", "uncontained",
-     "hangs", "other_violations"});
+inline constexpr auto count_names = std::to_array<std::string_view>({"completions",
+                                                                     "queues_closed",
+                                                                     "faults",
+                                                                     "retired",
+                                                                     "episodes",
+                                                                     "episodes_with_two_faults",
+                                                                     "episodes_with_three_faults",
+                                                                     "released",
+                                                                     "endpoints_closed",
+                                                                     "lost",
+                                                                     "duplicated",
+                                                                     "reordered",
+                                                                     "leaked_fds",
+                                                                     "overlapped",
+                                                                     "after_close",
+                                                                     "unsafe_releases",
+                                                                     "uncontained",
+                                                                     "hangs",
+                                                                     "overdue_retires",
+                                                                     "harmful_calls",
+                                                                     "other_violations"});
 static_assert(count_names.size() == static_cast<std::size_t>(Count::other_violations) + 1);
 
 struct Report {
   std::array<std::uint64_t, count_names.size()> counts{};
+  std::array<std::uint64_t, fault_names.size()> episodes_by_fault{};
   std::vector<std::string> messages{};  ///< Of the first violations.
   double seconds = 0;
+  std::optional<double> seconds_to_first_violation{};
   /// Both are taken under load, and are zero if the run ended too soon.
   std::uint64_t resident_kib_after_warm_up = 0;
   std::uint64_t resident_kib_at_end = 0;
@@ -53,15 +84,28 @@ struct Report {
 /// Thread: any. The counts are relaxed, since they guard no data.
 class Tally {
  public:
+  using Listener = std::function<void(const std::string& message)>;
+
+  /// `listener` gets each message that the report will have, as it comes, one at a time.
+  explicit Tally(Listener listener = {}) : listener_(std::move(listener)) {}
+
   void add(Count count, std::uint64_t amount = 1) {
     counts_.at(static_cast<std::size_t>(count)).fetch_add(amount, std::memory_order_relaxed);
   }
+  /// `faults` has a bit for each Fault that the episode met.
+  void add_episode(unsigned faults);
   void violation(Count count, const std::string& message, std::uint64_t amount = 1);
   [[nodiscard]] Report report() const;
 
  private:
+  [[nodiscard]] double seconds() const;
+
+  const Listener listener_;
+  const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::array<std::atomic<std::uint64_t>, count_names.size()> counts_{};
-  mutable std::mutex mutex_;
+  std::array<std::atomic<std::uint64_t>, fault_names.size()> episodes_by_fault_{};
+  mutable std::mutex mutex_;  // Guards the rest.
+  std::optional<double> seconds_to_first_violation_;
   std::vector<std::string> messages_;
 };
 

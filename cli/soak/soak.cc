@@ -10,6 +10,7 @@
 #include <utility>
 #include <vector>
 
+#include "cli/soak/device_audit.h"
 #include "cli/soak/episode.h"
 #include "cli/soak/host_loop.h"
 #include "cli/soak/process.h"
@@ -23,6 +24,7 @@ using Seconds = std::chrono::duration<double>;
 constexpr std::array wait_modes{WaitMode::event, WaitMode::busy, WaitMode::adaptive};
 constexpr std::array wait_mode_names{"event", "busy", "adaptive"};
 constexpr double warm_up_share = 0.1;
+constexpr Seconds time_for_a_long_hang{6};
 
 /// A core with a pool, and on four CPUs or more another without one.
 Config random_config(const std::string& device, WaitMode wait, Dice& dice) {
@@ -36,10 +38,23 @@ Config random_config(const std::string& device, WaitMode wait, Dice& dice) {
   return config;
 }
 
+/// The provider's habits, or random ones.
+testing::SoftOptions soft_options(const std::string& like, Dice dice) {
+  if (like.empty()) {
+    return {.event_on_arming_non_empty = dice.one_in(2),
+            .last_wqe_event = !dice.one_in(3),
+            .flush_late_receives = dice.one_in(2)};
+  }
+  testing::SoftOptions options = testing::SoftOptions::like(like);
+  options.cqs_lock_memory = false;  // The outcome must not depend on the user's RLIMIT_MEMLOCK.
+  return options;
+}
+
 /// All that the threads of a run share. After a hang they keep it alive.
 class Run {
  public:
-  explicit Run(Options options) : options_(std::move(options)), pulses_(options_.drivers + 1) {}
+  explicit Run(Options options)
+      : tally(options.on_violation), options_(std::move(options)), pulses_(options_.drivers + 1) {}
 
   void play() {
     Dice dice(options_.seed);
@@ -65,11 +80,13 @@ class Run {
 
   [[nodiscard]] Report report() const {
     Report report = tally.report();
-    report.seconds = elapsed().count();
     report.resident_kib_after_warm_up = warm_kib_;
     report.resident_kib_at_end = last_kib_;
     return report;
   }
+
+  /// The fds of the CQs that the provider does not let cqrt destroy.
+  [[nodiscard]] unsigned forfeited_fds() const { return forfeited_fds_; }
 
   Tally tally;
 
@@ -88,32 +105,24 @@ class Run {
     Pulse& pulse = pulses_.back();
     pulse.move_to(label + "main thread");
     pulse.beat("starting the runtime");
-    const testing::SoftOptions quirks{.event_on_arming_non_empty = dice.one_in(2),
-                                      .last_wqe_event = !dice.one_in(3),
-                                      .flush_late_receives = dice.one_in(2)};
-    const testing::SoftDevice soft(quirks);
     {
       // The log would tell only of the faults that were injected.
       Runtime runtime(config, {.host_cores = options_.config ? 0U : 1U,
                                .on_log = [](LogLevel, std::string_view) {}});
       std::optional<HostLoop> host_loop;
       if (!options_.config) host_loop.emplace(runtime.cores().back());
-      Adapter adapter = options_.device == "soft"
-                            ? Adapter(runtime, soft, quirks, tally)
-                            : Adapter(runtime, options_.device, options_.gid_index);
+      Adapter adapter =
+          options_.device == "soft"
+              ? Adapter(runtime, soft_options(options_.like, Dice(dice.roll())), tally)
+              : Adapter(runtime, options_.device, options_.gid_index, tally);
       pulse.beat(nullptr);
       run_drivers({runtime, adapter, label, end}, dice);
       pulse.beat("waiting for port events");
-      while (adapter.port_events_pending()) std::this_thread::yield();
+      adapter.await_port_events();
+      if (adapter.soft() != nullptr) audit_.add(*adapter.soft(), label + "the shared device");
       pulse.beat("stopping the runtime");
     }
-    const testing::SoftCounts left = soft.counts();
-    if (left.ack_faults != 0 || left.events != left.acked_events) {
-      tally.violation(Count::other_violations, label + "the acks differ from the events");
-    }
-    if (left.open_cqs + left.open_channels + left.open_qps != 0) {
-      tally.violation(Count::other_violations, label + "CQs, channels or QPs were left open");
-    }
+    forfeited_fds_ += audit_.finish();
   }
 
   void run_drivers(const Round& round, Dice& dice) {
@@ -131,22 +140,48 @@ class Run {
     }
   }
 
+  std::unique_ptr<Adapter> make_victim(const Round& round, const FaultPlan& plan, Dice& dice) {
+    testing::SoftOptions options = soft_options(options_.like, Dice(dice.roll()));
+    options.reuse_qp_numbers = plan.has(Fault::reused_qp_number);
+    std::optional<Dice> delays;
+    if (plan.has(Fault::late_events)) delays.emplace(dice.roll());
+    if (options_.like.empty() && !options.reuse_qp_numbers && !delays && dice.one_in(2)) {
+      return std::make_unique<Adapter>(round.runtime, "soft", std::nullopt, tally);
+    }
+    return std::make_unique<Adapter>(round.runtime, options, tally, delays);
+  }
+
   void drive(const Round& round, unsigned index, Dice dice) {
     Pulse& pulse = pulses_[index];
-    // Faults of a whole device go to this one, while the shared one must not notice.
-    std::optional<Adapter> victim;
+    bool has_forfeited = false;
     for (std::uint64_t number = 0; number < options_.most_episodes && !failed_; ++number) {
       const std::string label =
           round.label + "driver " + std::to_string(index) + ", episode " + std::to_string(number);
       pulse.move_to(label);
-      pulse.beat("opening or closing a device");
-      const bool harmful = round.adapter.soft() != nullptr && dice.one_in(4);
-      if (harmful && !victim) victim.emplace(round.runtime, "soft", std::nullopt);
-      const Episode::Setting setting{options_, round.runtime, harmful ? *victim : round.adapter,
-                                     harmful,  tally,         pulse};
+      pulse.beat("opening a device");
+      const FaultPlan plan(round.adapter.soft() != nullptr, Dice(dice.roll()));
+      // Faults of a whole device go to this one, while the shared one must not notice.
+      const auto victim = plan.needs_own_device() ? make_victim(round, plan, dice) : nullptr;
+      Adapter& adapter = victim ? *victim : round.adapter;
+      const Episode::Setting setting{
+          .options = options_,
+          .runtime = round.runtime,
+          .adapter = adapter,
+          .plan = plan,
+          .tally = tally,
+          .pulse = pulse,
+          // Where that leaks fds, once is enough for a driver.
+          .may_refuse_destroys = adapter.allowances().repeats_destroy || (victim && !has_forfeited),
+          .may_hang_for_long = options_.long_hangs && index + 1 == options_.drivers &&
+                               options_.duration * round.end - elapsed() > time_for_a_long_hang};
       const auto episode = std::make_shared<Episode>(setting, label, dice.roll());
       episode->play();
-      if (episode->killed_adapter()) victim.reset();
+      has_forfeited |= episode->forfeited_cqs() != 0;
+      if (victim) {
+        pulse.beat("waiting for port events, or closing a device");
+        victim->await_port_events();
+        audit_.add(*victim->soft(), label, episode->forfeited_cqs());
+      }
 
       const double progress = elapsed() / options_.duration;
       if (index == 0 && progress >= warm_up_share && warm_kib_ == 0) warm_kib_ = resident_kib();
@@ -158,6 +193,8 @@ class Run {
   const Options options_;
   const Clock::time_point start_ = Clock::now();
   std::deque<Pulse> pulses_;  // The drivers', and then the main thread's.
+  DeviceAudit audit_{tally};
+  unsigned forfeited_fds_ = 0;
   std::atomic<bool> failed_ = false;
   std::atomic<std::uint64_t> warm_kib_ = 0;
   std::atomic<std::uint64_t> last_kib_ = 0;
@@ -183,9 +220,10 @@ Report run(const Options& options) {
   thread.join();
   played.get();
 
-  if (const unsigned fds = count_open_fds(); fds > fds_before) {
+  const unsigned fds_allowed = fds_before + shared->forfeited_fds();
+  if (const unsigned fds = count_open_fds(); fds > fds_allowed) {
     shared->tally.violation(Count::leaked_fds, "fds stayed open after the runtime had stopped",
-                            fds - fds_before);
+                            fds - fds_allowed);
   }
   return shared->report();
 }

@@ -15,6 +15,7 @@ namespace cqrt::soak {
 
 struct Options {
   std::string device = "soft";
+  std::string like{};  ///< The provider that the software device imitates, if any.
   std::optional<unsigned> gid_index{};
   /// Without one, each wait mode gets a runtime of its own and a third of the run.
   std::optional<Config> config{};
@@ -26,6 +27,9 @@ struct Options {
   unsigned longest_burst = 256;              ///< Requests that one step may ask for.
   /// A thread that waits this long for one thing has hung.
   std::chrono::milliseconds patience = std::chrono::seconds(60);
+  /// Where there is time, an adapter may stay hung for the 5 s after which an Endpoint gives up.
+  bool long_hangs = true;
+  Tally::Listener on_violation{};
 };
 
 /// Throws if the device cannot be opened or the runtime cannot start. After a hang it leaves the

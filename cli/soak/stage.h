@@ -3,11 +3,15 @@
 #include <cqrt/runtime.h>
 
 #include <atomic>
+#include <cerrno>
 #include <chrono>
 #include <condition_variable>
 #include <cstdint>
+#include <functional>
 #include <mutex>
+#include <set>
 #include <string>
+#include <system_error>
 #include <utility>
 
 #include "cli/soak/adapter.h"
@@ -29,7 +33,31 @@ class Stage {
   }
 
   /// Whether the device may fail calls that it would normally grant.
-  [[nodiscard]] bool unsound() const { return killed || failing_calls; }
+  [[nodiscard]] bool unsound() const { return killed || failing_calls != 0; }
+
+  /// Counts a fault that has been injected.
+  void note(Fault fault) {
+    tally.add(Count::faults);
+    faults_met_ |= 1U << static_cast<unsigned>(fault);
+  }
+  /// A bit for each Fault.
+  [[nodiscard]] unsigned faults_met() const { return faults_met_; }
+
+  void note_qp_number(std::uint32_t number) {
+    const std::lock_guard lock(mutex_);
+    if (adapter.reuses_qp_numbers() && !qp_numbers_.insert(number).second) {
+      note(Fault::reused_qp_number);
+    }
+  }
+
+  /// Returns whether `on_closed` may get `error`, and counts the CQ if it is now lost for good.
+  bool accept_close(std::error_code error, bool in_use) {
+    if (!error) return true;
+    // A starved host may hold the ack for longer than a close waits.
+    if (error.value() == ETIMEDOUT) return adapter.forwarder() != nullptr;
+    if (!adapter.allowances().repeats_destroy) ++forfeited_cqs;
+    return failing_calls != 0 || (error.value() == EBUSY && in_use);
+  }
 
   /// Counts a callback or an action that the episode has to wait for.
   void expect() { ++pending_; }
@@ -53,19 +81,28 @@ class Stage {
     std::unique_lock lock(mutex_);
     return changed_.wait_until(lock, deadline, [this] { return std::exchange(notified_, false); });
   }
+  /// For the driver, whose pulse bounds the wait.
+  void wait_until(const std::function<bool()>& done) {
+    while (!done()) wait_for_change(std::chrono::steady_clock::now() + std::chrono::hours(1));
+  }
 
   Runtime& runtime;
   Adapter& adapter;
   Tally& tally;
   std::atomic<bool> killed = false;
-  std::atomic<bool> failing_calls = false;
+  std::atomic<unsigned> failing_calls = 0;
+  /// Set before the first QP is made, since a retire that began before a hang must end too.
+  std::atomic<bool> may_hang = false;
+  std::atomic<unsigned> forfeited_cqs = 0;
   /// Orders releases against deliveries: a release moves it on, and a delivery reads it.
   std::atomic<std::uint64_t> clock = 0;
 
  private:
   const std::string label_;
   std::atomic<int> pending_ = 0;
-  std::mutex mutex_;
+  std::atomic<unsigned> faults_met_ = 0;
+  std::mutex mutex_;  // Guards the rest.
+  std::set<std::uint32_t> qp_numbers_;
   std::condition_variable changed_;
   bool notified_ = false;
 };

@@ -95,6 +95,8 @@ TEST_F(CommandTest, BadUsageOrConfigGivesOneMessageAndStatus2) {
       {{"plan", "--topology", "none.xml"}, "'none.xml'"},
       {{"plan", "--config", files.write("/a", "cores: [{cpus: 8000}]")}, "allowed CPUs are"},
       {{"doctor", "--config", files.write("/b", "device: none0")}, "no such RDMA device"},
+      {{"soak", "--like", "mlx6"}, "use one of bnxt_re"},
+      {{"soak", "--like", "efa", "--device", "none0"}, "cannot go with --device 'none0'"},
   };
   for (const auto& [words, cause] : cases) {
     const Outcome outcome = run(words);
@@ -104,6 +106,18 @@ TEST_F(CommandTest, BadUsageOrConfigGivesOneMessageAndStatus2) {
     EXPECT_EQ(outcome.err.find('\n'), std::string::npos) << outcome.err;
   }
   EXPECT_EQ(run({}).status, 2);
+}
+
+TEST_F(CommandTest, SoakNamesItsProfileAndCountsOverlappingFaults) {
+  const Outcome outcome =
+      run({"soak", "--like", "efa", "--seconds", "0.1", "--seed", "1", "--json"});
+
+  ASSERT_EQ(outcome.status, 0) << outcome.err;
+  const json report = json::parse(outcome.out);
+  EXPECT_EQ(report.at("device"), "soft");
+  EXPECT_EQ(report.at("like"), "efa");
+  EXPECT_GT(report.at("episodes_with_two_faults"), 0);
+  EXPECT_GT(report.at("episodes_with_three_faults"), 0);
 }
 
 TEST_F(CommandTest, OutputThatCannotBeWrittenGivesStatus1) {

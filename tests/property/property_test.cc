@@ -3,20 +3,25 @@
 #include <gtest/gtest.h>
 
 #include <atomic>
+#include <cerrno>
 #include <cstdlib>
 #include <functional>
 #include <iostream>
 #include <string>
+#include <string_view>
 #include <thread>
 #include <utility>
 #include <vector>
 
 #include "cli/soak/checked_queue.h"
 #include "cli/soak/connection.h"
+#include "cli/soak/device_audit.h"
+#include "cli/soak/error_ledger.h"
 #include "cli/soak/ledger.h"
 #include "cli/soak/overlap_detector.h"
 #include "cli/soak/pulse.h"
 #include "cli/soak/soak.h"
+#include "runtime/soft/profiles.h"
 
 namespace cqrt::soak {
 namespace {
@@ -26,15 +31,17 @@ std::string environment(const char* name, const char* otherwise) {
   return value != nullptr ? value : otherwise;
 }
 
-void expect_guarantees(const std::string& device, unsigned seed_offset, unsigned episodes) {
+/// Plays `episodes` on each of three drivers, in each wait mode.
+Report expect_guarantees(Options options, unsigned episodes) {
   const std::uint64_t seed = std::stoull(environment("CQRT_TEST_SEED", "1"));
   // Before the run, so that a crash or a sanitizer's report has it too.
   std::cout << "Repeat with --test_env=CQRT_TEST_SEED=" << seed << std::endl;
-  const Report report = run({.device = device,
-                             .seed = seed + seed_offset,
-                             .duration = std::chrono::hours(1),
-                             .most_episodes = episodes,
-                             .drivers = 3});
+  options.seed += seed;
+  options.duration = std::chrono::hours(1);
+  options.most_episodes = episodes;
+  options.drivers = 3;
+  options.long_hangs = false;
+  Report report = run(options);
   for (const std::string& message : report.messages) {
     ADD_FAILURE() << "CQRT_TEST_SEED=" << seed << ", " << message;
   }
@@ -44,17 +51,35 @@ void expect_guarantees(const std::string& device, unsigned seed_offset, unsigned
   }
   EXPECT_TRUE(report.passed());
   EXPECT_EQ(report[Count::episodes], 3 * 3 * episodes);
-  for (const Count count : {Count::completions, Count::queues_closed, Count::retired}) {
-    EXPECT_GT(report[count], 0U);
+  for (const Count count :
+       {Count::completions, Count::queues_closed, Count::released, Count::endpoints_closed}) {
+    EXPECT_GT(report[count], 0U) << count_names.at(static_cast<std::size_t>(count));
+  }
+  return report;
+}
+
+TEST(PropertyTest, OverlappingFaultsKeepEveryGuaranteeOnTheSoftwareDevice) {
+  const Report report = expect_guarantees({}, 24);
+  EXPECT_GT(report[Count::retired], 0U);
+  EXPECT_GT(report[Count::episodes_with_two_faults], 0U);
+  EXPECT_GT(report[Count::episodes_with_three_faults], 0U);
+  for (std::size_t fault = 0; fault < fault_names.size(); ++fault) {
+    EXPECT_GT(report.episodes_by_fault.at(fault), 0U) << fault_names.at(fault);
   }
 }
 
-TEST(PropertyTest, RandomStepsAndFaultsKeepEveryGuaranteeOnTheSoftwareDevice) {
-  for (unsigned offset = 0; offset < 3; ++offset) expect_guarantees("soft", offset, 8);
+TEST(PropertyTest, OverlappingFaultsKeepEveryGuaranteeUnderEachProfile) {
+  std::uint64_t seed = 100;
+  for (const std::string_view profile : soft::profile_names()) {
+    SCOPED_TRACE(profile);
+    const Report report = expect_guarantees({.like = std::string(profile), .seed = ++seed}, 4);
+    EXPECT_GT(report[Count::episodes_with_two_faults] + report[Count::episodes_with_three_faults],
+              0U);
+  }
 }
 
 TEST(PropertyTest, RandomStepsKeepEveryGuaranteeOnTheChosenDevice) {
-  expect_guarantees(environment("CQRT_TEST_DEVICE", "soft"), 3, 4);
+  expect_guarantees({.device = environment("CQRT_TEST_DEVICE", "soft"), .seed = 3}, 4);
 }
 
 using Entries = std::vector<ibv_wc>;
@@ -67,7 +92,7 @@ Report judge(const std::function<Entries(Entries, bool retired)>& tamper) {
   constexpr std::uint64_t signalled_writes = 5;
   Tally tally;
   Runtime runtime;
-  Adapter adapter(runtime, "soft", {});
+  Adapter adapter(runtime, "soft", {}, tally);
   const auto stage = std::make_shared<Stage>(runtime, adapter, tally, "test");
 
   Entries polled;
@@ -162,6 +187,42 @@ TEST(ReferenceTest, LetsOnlyParallelBatchesOfOneQueueOverlap) {
   ASSERT_TRUE(detector.enter(0, /*alone=*/true));
   EXPECT_FALSE(may_join(0, false));
   EXPECT_FALSE(may_join(1, true));
+}
+
+TEST(ReferenceTest, WantsEachLastingFaultReportedOnceWhateverCameBefore) {
+  Tally tally;
+  Runtime runtime;
+  Adapter adapter(runtime, "soft", {}, tally);
+  Stage stage(runtime, adapter, tally, "test");
+  ErrorLedger errors(stage);
+  EXPECT_FALSE(ErrorLedger(stage).hear(EIO));
+  EXPECT_FALSE(errors.hear(EOVERFLOW));
+  EXPECT_FALSE(errors.hear(ENODEV));
+
+  errors.may_overrun = errors.overran = stage.killed = true;
+  EXPECT_TRUE(errors.hear(EIO));
+  EXPECT_STREQ(errors.owed(), "EOVERFLOW");
+  EXPECT_TRUE(errors.hear(EOVERFLOW));
+  EXPECT_STREQ(errors.owed(), "ENODEV");
+  EXPECT_TRUE(errors.hear(ENODEV));
+  EXPECT_EQ(errors.owed(), nullptr);
+  for (const int repeat : {EOVERFLOW, ENODEV, EIO}) EXPECT_FALSE(errors.hear(repeat));
+}
+
+TEST(ReferenceTest, CountsAHarmfulCallAndACqThatIsLeftOpen) {
+  const testing::SoftDevice device(testing::SoftOptions::like("siw"));
+  ibv_cq* const cq = testing::create_cq(device.context(), 1, nullptr, nullptr, 0);
+  for (int refusal = 0; refusal < 2; ++refusal) {
+    device.fail_call(1, EBUSY, "ibv_destroy_cq");
+    ASSERT_EQ(testing::destroy_cq(cq), EBUSY);
+  }
+  Tally tally;
+  DeviceAudit audit(tally);
+  audit.add(device, "test");
+  audit.finish();
+  EXPECT_EQ(tally.report()[Count::harmful_calls], 1U);
+  EXPECT_EQ(tally.report()[Count::other_violations], 1U);
+  EXPECT_EQ(testing::destroy_cq(cq), 0);
 }
 
 TEST(ReferenceTest, NamesWhereAThreadHasHung) {
