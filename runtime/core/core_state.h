@@ -44,6 +44,7 @@ class CoreState final : public HomeCore, private Message {
   [[nodiscard]] const CorePlan& plan() const { return plan_; }
   [[nodiscard]] unsigned index() const override { return index_; }
   [[nodiscard]] bool host_driven() const override { return host_driven_; }
+  [[nodiscard]] bool between_host_turns() const override { return host_driven_ && seat_.empty(); }
   [[nodiscard]] Services& services() const override { return *links_.services; }
   [[nodiscard]] const CoreLinks& links() const { return links_; }
   [[nodiscard]] const DriverSeat& seat() const { return seat_; }

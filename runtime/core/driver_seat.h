@@ -37,6 +37,9 @@ class DriverSeat {
     }
   }
 
+  /// seq_cst, as in wait_out_turn.
+  [[nodiscard]] bool empty() const { return turn_.load() % 2 == 0; }
+
   /// Whether the calling thread made the last call. Relaxed: a thread always sees its own store.
   [[nodiscard]] bool drove_last() const {
     return last_driver_.load(std::memory_order_relaxed) == this_thread_serial();

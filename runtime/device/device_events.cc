@@ -195,7 +195,14 @@ void DeviceEvents::pass_on(const Notice& notice) {
   services_->events.post(label_, [self = shared_from_this(), event] { self->tell_host(event); });
 }
 
+bool DeviceEvents::worth_awaiting(std::uint64_t count, bool even_if_stuck) const {
+  const std::uint64_t heard = heard_.load();
+  if (heard >= count) return false;
+  return !services_->events.held_up() || (even_if_stuck && begun_.load() > heard);
+}
+
 void DeviceEvents::tell_host(const DeviceEvent& event) {
+  begun_.fetch_add(1);
   const std::lock_guard lock(on_event_mutex_);
   try {
     if (const auto on_event = on_event_) (*on_event)(event);

@@ -71,10 +71,9 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
 
   /// How many events have been sent on their way to `on_event`.
   [[nodiscard]] std::uint64_t sent_to_host() const { return sent_.load(); }
-  /// Whether `on_event` has yet to return for one of the first `count`, and soon will.
-  [[nodiscard]] bool host_soon_hears(std::uint64_t count) const {
-    return heard_.load() < count && !services_->events.held_up();
-  }
+  /// Whether `on_event` has yet to return for one of the first `count`, and is not held up by a
+  /// slow call. With `even_if_stuck`, only another device's call counts as that.
+  [[nodiscard]] bool worth_awaiting(std::uint64_t count, bool even_if_stuck) const;
 
   /// On the housekeeping thread: handles the events that are waiting, if the fd is cqrt's.
   void read_pending();
@@ -123,6 +122,7 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
   std::shared_ptr<const std::function<void(const DeviceEvent&)>> on_event_;
   // seq_cst: whoever reads a count in `heard_` also sees what those calls of `on_event` wrote.
   std::atomic<std::uint64_t> sent_ = 0;
+  std::atomic<std::uint64_t> begun_ = 0;
   std::atomic<std::uint64_t> heard_ = 0;
 };
 

@@ -15,6 +15,9 @@ class HomeCore {
  public:
   [[nodiscard]] virtual unsigned index() const = 0;
   [[nodiscard]] virtual bool host_driven() const = 0;
+  /// Whether the host drives it, and no turn is under way. Later turns see what was stored before,
+  /// with seq_cst.
+  [[nodiscard]] virtual bool between_host_turns() const = 0;
   [[nodiscard]] virtual Services& services() const = 0;
   virtual Mailbox& mailbox() = 0;
   [[nodiscard]] virtual bool has_turn_hook() const = 0;

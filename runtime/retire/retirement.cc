@@ -14,32 +14,15 @@ constexpr Duration longest_tick = std::chrono::milliseconds(64);
 
 bool is_discarding(const QueueState& queue) { return queue.consumer.discarding(); }
 bool is_paused(const QueueState& queue) { return queue.counters.paused.get() != 0; }
-bool is_host_driven(const QueueState& queue) { return queue.home().host_driven(); }
 bool has_overrun(const QueueState& queue) { return queue.faults.has(Fault::overrun); }
 bool fails_to_poll(const QueueState& queue) { return queue.faults.has(Fault::polling); }
 
-bool has_undrained_entries(const QueueState& queue) {
-  return queue.consumer.waiters() != nullptr &&
-         queue.consumer.handled() < queue.counters.batches.get();
-}
-
-/// No handler of it runs again. On a host's core that is so before any further turn, which the
-/// thread that destroyed the Queue may never take.
-bool is_silent(const QueueState& queue) {
-  return queue.lifecycle.step() > CloseStep::handlers ||
-         (is_host_driven(queue) && queue.lifecycle.orphaned() && is_discarding(queue));
-}
-
 }  // namespace
-
-bool fence_for_cqrt(QueueState& queue, std::function<void()> callback) {
-  // A wait object has no handler to wait for, and its pool's workers may be the waiters.
-  return queue.fence(std::move(callback), /*on_core=*/queue.consumer.waiters() != nullptr);
-}
 
 Retirement::Retirement(Retirements& all, RetireRequest request)
     : all_(all),
       request_(std::move(request)),
+      releasing_(!request_.done),
       drain_(all, request_.qp, [this] { advance(); }),
       time_left_(request_.limit),
       warn_after_(all.stall_limit > Duration::zero() ? all.stall_limit : Duration::max()) {
@@ -55,14 +38,19 @@ int Retirement::hold_queues(const std::shared_ptr<QueueState>& owner) noexcept {
     return EINVAL;
   }
   qp_num_ = qp.qp_num;
-  queues_.push_back(owner);
+  events_ = owner->cq.device().events();
+  queues_.push_back({.queue = owner, .held = true});
 
   // The QP is moved to the error state even if its other CQ cannot be watched.
-  if (ibv_cq* const other_cq = qp.send_cq == cq ? qp.recv_cq : qp.send_cq; other_cq != cq) {
-    unheld_ = std::static_pointer_cast<QueueState>(events().find_listener(other_cq));
-    if (unheld_ && unheld_->lifecycle.try_hold(Hold::retire)) queues_.push_back(std::move(unheld_));
+  ibv_cq* const other_cq = qp.send_cq == cq ? qp.recv_cq : qp.send_cq;
+  if (const auto found = other_cq != cq ? events_->find_listener(other_cq) : nullptr) {
+    const auto other = std::static_pointer_cast<QueueState>(found);
+    const bool held = other->lifecycle.try_hold(Hold::retire);
+    if (held || releasing_) queues_.push_back({.queue = other, .held = held});
   }
-  for (const auto& queue : queues_) queue->retain_waiters();
+  for (const QpQueue& each : queues_) {
+    if (each.held) each.queue->retain_waiters();
+  }
   return 0;
 }
 
@@ -73,19 +61,19 @@ void Retirement::send_off() noexcept {
 
 void Retirement::deliver() noexcept {
   const std::shared_ptr<Retirement> self = std::move(self_while_mailed_);
-  error_ = drain_.begin(queues_.front()->cq.device(), queue_of(request_.qp->send_cq),
-                        queue_of(request_.qp->recv_cq));
+  error_ = drain_.begin(queues_.front().queue->cq.device(), held_queue_of(request_.qp->send_cq),
+                        held_queue_of(request_.qp->recv_cq));
+  provider_cannot_confirm_ = error_ == EOPNOTSUPP;
   began_ = last_tick_ = Clock::now();
   schedule_tick();
-  if (error_ == EOPNOTSUPP && !releasing()) return end_drain(error_);
 
-  // A handler that is running now may not know that it must stop posting, and what it posts must
-  // be ahead of the markers.
-  for (const auto& queue : queues_) {
-    if (queue->consumer.waiters() != nullptr) continue;
-    ++handlers_pending_;
-    queue->post(back_here([this] {
-      --handlers_pending_;
+  // A handler that is running now may not know that it must stop posting. What it posts must be
+  // ahead of the markers, and the QP must outlive it.
+  for (QpQueue& each : queues_) {
+    each.handlers_passed = each.queue->consumer.waiters() != nullptr;
+    if (each.handlers_passed) continue;
+    each.queue->post(back_here([this, &each] {
+      each.handlers_passed = true;
       last_tick_ = Clock::now();
       advance();
     }));
@@ -94,21 +82,19 @@ void Retirement::deliver() noexcept {
 }
 
 void Retirement::advance() {
-  if (stage_ == Stage::draining) return advance_drain();
-  if (stage_ == Stage::judging) return judge();
-  if (stage_ == Stage::clearing && fences_pending_ == 0 && (!unheld_ || is_silent(*unheld_))) {
-    conclude(0);
-  }
+  if (stage_ == Stage::draining) advance_drain();
+  if (stage_ == Stage::settling && settled()) releasing_ ? destroy_qp() : conclude();
+  if (stage_ == Stage::clearing && std::ranges::all_of(queues_, &QpQueue::cleared)) conclude();
 }
 
 void Retirement::advance_drain() {
-  // A release must not destroy the QP under a handler, but a host's core may take no more turns.
-  const bool may_end = !releasing() || handlers_pending_ == 0 || any_queue(is_host_driven);
   // Completions are being dropped, and a destructor may be waiting.
-  if (may_end && any_queue(is_discarding)) return end_drain(ECANCELED);
+  if (any_held(is_discarding)) return end_drain(ECANCELED);
   // No fence passes while polls fail.
-  if (may_end && time_left_ <= Duration::zero() && any_queue(fails_to_poll)) return end_drain(EIO);
-  if (handlers_pending_ != 0 || fences_pending_ != 0) return;
+  if (time_left_ <= Duration::zero() && any_held(fails_to_poll)) return end_drain(EIO);
+  if (handlers_awaited() || fences_pending_ != 0) return;
+  // A release fences even so, since the destroy may take the QP's entries out of the CQ.
+  if (provider_cannot_confirm_ && !releasing_) return end_drain(error_);
 
   if (error_ == 0) error_ = lasting_fault();
   if (error_ == 0) error_ = drain_.pursue();
@@ -116,90 +102,92 @@ void Retirement::advance_drain() {
 }
 
 void Retirement::fence_queues() {
-  stage_ = Stage::draining;
-  fences_pending_ = queues_.size();
-  for (const auto& queue : queues_) {
-    fence_for_cqrt(*queue,
-                   back_here([this, confirmed = drain_.confirmed()] { on_fenced(confirmed); }));
+  for (const QpQueue& each : queues_) {
+    if (!each.held) continue;
+    ++fences_pending_;
+    fence_for_cqrt(*each.queue, back_here([this, confirmed = drain_.confirmed()] {
+      if (--fences_pending_ != 0 || stage_ != Stage::draining) return;
+      judge(confirmed);
+      advance();
+    }));
   }
 }
 
-void Retirement::on_fenced(bool confirmed_before) {
-  if (--fences_pending_ == 0 && stage_ == Stage::draining) {
-    // An overrun that lost one of the QP's completions may not have been read yet.
-    events().read_pending();
-    events_due_ = events().sent_to_host();
-    fenced_after_confirmation_ = confirmed_before;
-    stage_ = Stage::judging;
-  }
-  if (stage_ != Stage::draining) advance();
-}
-
-void Retirement::judge() {
-  // The host may free what `on_event` needs for this QP as soon as it has the verdict.
-  if (time_left_ > Duration::zero() && events().host_soon_hears(events_due_)) return;
-  if (any_queue(is_discarding)) return end_drain(ECANCELED);
+void Retirement::judge(bool confirmed_before_fences) {
+  // An overrun that lost one of the QP's completions may not have been read yet.
+  events_->read_pending();
+  if (any_held(is_discarding)) return end_drain(ECANCELED);
   if (lasting_fault() != 0 || error_ != 0) return end_drain(error_);
-  if (any_queue(fails_to_poll)) return end_drain(EIO);
-  if (fenced_after_confirmation_) return end_drain(0);
+  if (any_held(fails_to_poll)) return end_drain(EIO);
+  if (confirmed_before_fences) return end_drain(0);
   // The time ran out, but perhaps only because a handler kept the core from polling.
   drain_.look_for_last_wqe_event();
   if (drain_.confirmed()) return fence_queues();
   end_drain(ETIMEDOUT);
 }
 
-void Retirement::end_drain(int error) {
-  if (const int fault = lasting_fault(); fault != 0 && error != ECANCELED) error = fault;
+void Retirement::end_drain(int verdict) {
+  const int fault = verdict == ECANCELED ? 0 : lasting_fault();
+  error_ = fault != 0 ? fault : verdict;
   drain_.give_up();
-  if (!releasing()) return conclude(error);
+  events_due_ = events_->sent_to_host();
+  stage_ = Stage::settling;
+}
 
+bool Retirement::settled() const {
+  // With the verdict, the host may free what `on_event` needs for this QP.
+  if (events_->worth_awaiting(events_due_, /*even_if_stuck=*/time_left_ > Duration::zero())) {
+    return false;
+  }
+  return !releasing_ || std::ranges::all_of(queues_, &QpQueue::earlier_handlers_returned);
+}
+
+void Retirement::destroy_qp() {
   stage_ = Stage::destroying;
   // Two callbacks, so that the release goes on even if the host's throws.
-  QueueState& owner = *queues_.front();
+  QueueState& owner = *queues_.front().queue;
   owner.post([destroy = std::move(request_.destroy_qp), qp = request_.qp] { destroy(qp); });
-  if (error == 0) return conclude(0);
+  if (error_ == 0) return conclude();
   owner.post(back_here([this] { begin_clearing(); }));
 }
 
 void Retirement::begin_clearing() {
   stage_ = Stage::clearing;
-  const auto fence = [this](QueueState& queue) {
-    if (is_silent(queue) || !fence_for_cqrt(queue, back_here([this] { on_fenced(false); }))) {
-      return false;
-    }
-    ++fences_pending_;
-    return true;
-  };
-  for (const auto& queue : queues_) fence(*queue);
-  // A closing queue refuses a fence only if it waits for no retirement, so not for this one.
-  if (unheld_ && fence(*unheld_)) unheld_.reset();
+  for (QpQueue& each : queues_) {
+    fence_for_cqrt(*each.queue, back_here([this, &each] {
+      each.fenced_after_destroy = true;
+      advance();
+    }));
+  }
   advance();
 }
 
-void Retirement::conclude(int error) {
+void Retirement::conclude() {
+  for (const QpQueue& each : queues_) {
+    if (each.held) each.queue->release_waiters();
+  }
   stage_ = Stage::concluded;
-  for (const auto& queue : queues_) queue->release_waiters();
 
   // Two callbacks, so that the holds are released even if the host's throws.
-  QueueState& owner = *queues_.front();
-  if (releasing()) {
-    owner.post(std::move(request_.released));
-  } else {
-    owner.post([done = std::exchange(request_.done, nullptr), error] {
+  QueueState& caller = *std::ranges::find(queues_, true, &QpQueue::held)->queue;
+  if (!releasing_) {
+    caller.post([done = std::exchange(request_.done, nullptr), error = error_] {
       done(error == 0 ? std::error_code() : errno_code(error));
     });
+  } else if (request_.released) {
+    caller.post(std::exchange(request_.released, nullptr));
   }
-  owner.post(back_here([this] {
+  caller.post(back_here([this] {
     all_.reactor().timers().cancel(timer_);
-    while (!queues_.empty()) let_go(queues_.size() - 1);
+    for (QpQueue& each : queues_) let_go(each);
   }));
 }
 
 void Retirement::schedule_tick() {
   tick_length_ = std::clamp(tick_length_ * 2, shortest_tick, longest_tick);
-  const bool limit_is_near = stage_ == Stage::draining && time_left_ > Duration::zero();
+  const bool limit_matters = stage_ == Stage::draining && time_left_ > Duration::zero();
   timer_ = all_.reactor().timers().after(
-      limit_is_near ? std::clamp(time_left_, shortest_tick, tick_length_) : tick_length_,
+      limit_matters ? std::clamp(time_left_, shortest_tick, tick_length_) : tick_length_,
       [self = shared_from_this()] { self->tick(); });
 }
 
@@ -207,23 +195,23 @@ void Retirement::tick() {
   const Time now = Clock::now();
   const Duration passed = now - std::exchange(last_tick_, now);
   // The limit is for the device, whether it holds up this QP's markers or those that fill the room.
-  const bool held_up_by_host = any_queue(is_paused) || handlers_pending_ != 0;
-  if (time_left_ > Duration::zero() && (!held_up_by_host || any_queue(fails_to_poll))) {
+  const bool held_up_by_host = any_held(is_paused) || handlers_awaited();
+  if (time_left_ > Duration::zero() && (!held_up_by_host || any_held(fails_to_poll))) {
     time_left_ -= passed;
   }
   schedule_tick();
+  advance();
   warn_if_held_up(now);
   let_destroyed_queue_go();
-  advance();
 }
 
 void Retirement::warn_if_held_up(Time now) {
   if (stage_ == Stage::concluded || now - began_ < warn_after_) return;
-  for (const auto& queue : queues_) {
-    const bool undrained = has_undrained_entries(*queue);
-    if (!undrained && !(is_paused(*queue) && queue->consumer.leases.full())) continue;
+  for (const QpQueue& each : queues_) {
+    const bool undrained = each.has_undrained_entries();
+    if (!undrained && !each.paused_by_leases()) continue;
     warn_after_ = 2 * (now - began_);
-    return all_.warn(queue->label() + ": QP " + std::to_string(qp_num_) +
+    return all_.warn(each.queue->label() + ": QP " + std::to_string(qp_num_) +
                      " has been retiring for " + in_milliseconds(now - began_) + ", and waits " +
                      (undrained ? "for the completions of this wait object to be taken; keep "
                                   "calling wait"
@@ -231,25 +219,36 @@ void Retirement::warn_if_held_up(Time now) {
   }
 }
 
-/// A Queue's destructor must not wait for a turn of the other queue's core if the host drives that:
-/// the turn may be the very same thread's to take. If the destroyed queue was to get `released`,
-/// the other gets it instead.
+/// A Queue's destructor must not wait for what the QP's other queue needs of the host: the very
+/// same thread may be the one to do it. If the destroyed queue was to get `released`, the other
+/// gets it.
 void Retirement::let_destroyed_queue_go() {
-  if (queues_.size() < 2 || stage_ == Stage::draining || stage_ == Stage::judging) return;
-  for (std::size_t index = stage_ == Stage::clearing ? 0 : 1; index < 2; ++index) {
-    const std::shared_ptr<QueueState> queue = queues_[index];
-    if (queue->lifecycle.orphaned() && !is_host_driven(*queue) &&
-        is_host_driven(*queues_[1 - index])) {
-      if (stage_ != Stage::concluded) queue->release_waiters();
-      unheld_ = queue;
-      return let_go(index);
-    }
+  if (queues_.size() < 2 || stage_ == Stage::draining) return;
+  const bool clearing = stage_ == Stage::clearing;
+  for (std::size_t index = clearing ? 0 : 1; index < 2; ++index) {
+    QpQueue& own = queues_[index];
+    const QpQueue& other = queues_[1 - index];
+    if (!own.held || !own.queue->lifecycle.orphaned() || own.host_driven()) continue;
+    const bool fence_needs_host =
+        clearing && other.held && !other.cleared() &&
+        (other.has_undrained_entries() || other.paused_by_leases() || fails_to_poll(*other.queue));
+    if (!fence_needs_host && !other.host_driven()) continue;
+    if (other.held) return let_go(own);
+    if (!clearing || !own.cleared()) continue;
+    other.post_when_silent(std::exchange(request_.released, nullptr));
+    return conclude();
   }
 }
 
-void Retirement::let_go(std::size_t index) {
-  queues_[index]->release(Hold::retire);
-  queues_.erase(queues_.begin() + static_cast<std::ptrdiff_t>(index));
+void Retirement::let_go(QpQueue& queue) const {
+  if (!std::exchange(queue.held, false)) return;
+  if (stage_ != Stage::concluded) queue.queue->release_waiters();
+  queue.queue->release(Hold::retire);
+}
+
+bool Retirement::handlers_awaited() const {
+  return std::ranges::any_of(
+      queues_, [](const QpQueue& each) { return each.held && !each.handlers_passed; });
 }
 
 std::function<void()> Retirement::back_here(std::function<void()> step) {
@@ -258,19 +257,21 @@ std::function<void()> Retirement::back_here(std::function<void()> step) {
   };
 }
 
-QueueState* Retirement::queue_of(const ibv_cq* cq) const {
-  const auto found =
-      std::ranges::find(queues_, cq, [](const auto& queue) { return queue->cq.handle(); });
-  return found == queues_.end() ? nullptr : found->get();
+QueueState* Retirement::held_queue_of(const ibv_cq* cq) const {
+  for (const QpQueue& each : queues_) {
+    if (each.held && each.queue->cq.handle() == cq) return each.queue.get();
+  }
+  return nullptr;
 }
 
 int Retirement::lasting_fault() const {
-  if (events().dead()) return ENODEV;
-  return any_queue(has_overrun) ? EOVERFLOW : 0;
+  if (events_->dead()) return ENODEV;
+  return any_held(has_overrun) ? EOVERFLOW : 0;
 }
 
-bool Retirement::any_queue(bool (*test)(const QueueState&)) const {
-  return std::ranges::any_of(queues_, [test](const auto& queue) { return test(*queue); });
+bool Retirement::any_held(bool (*test)(const QueueState&)) const {
+  return std::ranges::any_of(
+      queues_, [test](const QpQueue& each) { return each.held && test(*each.queue); });
 }
 
 }  // namespace cqrt::detail

@@ -46,10 +46,11 @@ class Releasing : public ::testing::Test {
     return eventually([&] { return has(step); });
   }
   /// Gives a release that does not wait, as it should, many of its ticks in which to show that.
-  static bool ticks_pass(const Rig& rig) {
+  static bool ticks_pass(
+      const Rig& rig, const std::function<void()>& meanwhile = [] {}) {
     Journal<bool> passed;
     rig.runtime->cores()[0].after(200ms, [&] { passed.add(true); }).detach();
-    return passed.reaches(1);
+    return eventually([&] { return meanwhile(), passed.size() == 1; });
   }
 
   Journal<std::string> steps;
@@ -133,26 +134,113 @@ TEST_F(Releasing, WithoutAConfirmationWaitsForWhatTheDestroyLeftOnBothQueues) {
   EXPECT_EQ(steps.all(), (Steps{"7", "released"}));
 }
 
-TEST_F(Releasing, WaitsForTheHandlerOfAnotherQueueThatIsClosing) {
-  const Rig rig({.cores = 2, .soft = SoftOptions{}});
-  Latch slow;
-  const Queue sends = rig.queue({.core = 0, .on_completions = handler()});
-  const Queue receives = rig.queue({.core = 1, .on_completions = [&](Batch batch) {
-                                      slow.wait();
-                                      handler()(batch);
-                                    }});
-  Link link({.send_cq = sends.cq(), .recv_cq = receives.cq()});
-  ASSERT_EQ(link.receive(7), 0);
-  ASSERT_EQ(link.send_from_peer(), 0);
-  ASSERT_TRUE(slow.holds());
-  receives.close();
+TEST_F(Releasing, TheQpOutlivesARunningHandlerOfItsOtherQueue) {
+  for (const std::string trouble : {"other closing", "own destroyed", "retire on siw"}) {
+    const Rig rig({.cores = 2,
+                   .soft = SoftOptions::like(trouble == "retire on siw" ? "siw" : ""),
+                   .runtime = {.host_cores = 1}});
+    const Core& hosts = rig.runtime->cores()[2];
+    Latch slow;
+    Queue sends = rig.queue({.group = "host", .on_completions = handler()});
+    const Queue receives = rig.queue({.core = 1, .on_completions = [&](Batch batch) {
+                                        slow.wait();
+                                        handler()(batch);
+                                      }});
+    Link link({.send_cq = sends.cq(), .recv_cq = receives.cq()});
+    rig.inject(receives, 7);
+    ASSERT_TRUE(slow.holds());
+    const std::size_t before = steps.size();
 
-  ASSERT_FALSE(release(sends, link));
+    if (trouble == "other closing") receives.close();
+    if (trouble == "retire on siw") {
+      sends.retire(link.qp(), [&](std::error_code) { steps.add("retired"); });
+    } else {
+      ASSERT_FALSE(release(sends, link));
+    }
+    if (trouble == "own destroyed") sends = {};
 
-  ASSERT_TRUE(comes("destroyed") && ticks_pass(rig));
-  slow.open();
+    ASSERT_TRUE(ticks_pass(rig, [&] { hosts.poll(); }));
+    EXPECT_EQ(steps.size(), before) << trouble;
+    slow.open();
+    const std::size_t all = before + (trouble == "retire on siw" ? 2 : 3);
+    ASSERT_TRUE(eventually([&] { return hosts.poll(), steps.size() == all; }));
+    EXPECT_EQ(steps.at(before), "7") << trouble;
+  }
+}
+
+TEST_F(Releasing, WaitsForAHandlerThatHasDestroyedItsOwnQueueOnAHostCore) {
+  const Rig rig({.soft = SoftOptions{}, .runtime = {.host_cores = 1}});
+  const Queue sends = rig.queue({.on_completions = handler()});
+  std::optional<Link> link;
+  Queue receives;
+  receives = rig.queue({.group = "host", .on_completions = [&](Batch batch) {
+                          release(sends, *link);
+                          receives = {};
+                          EXPECT_TRUE(ticks_pass(rig));
+                          handler()(batch);
+                        }});
+  link.emplace(LinkOptions{.send_cq = sends.cq(), .recv_cq = receives.cq()});
+  rig.inject(receives, 7);
+
+  while (steps.size() == 0) rig.runtime->cores()[1].poll();
+
   ASSERT_TRUE(steps.reaches(3));
+  EXPECT_EQ(steps.all(), (Steps{"7", "destroyed", "released"}));
+}
+
+TEST_F(Releasing, DestroyingEitherQueueDoesNotWaitForTheOtherToBeRead) {
+  for (const bool through_the_unread : {false, true}) {
+    const Rig rig({.soft = SoftOptions{}});
+    const Queue unread = rig.queue({});
+    Queue destroyed = rig.queue({.on_completions = [](Batch) {}});
+    Link link({.send_cq = destroyed.cq(), .recv_cq = unread.cq()});
+    ASSERT_EQ(link.receive(7), 0);
+    const std::size_t before = steps.size();
+
+    ASSERT_FALSE(release(through_the_unread ? unread : destroyed, link));
+    destroyed = {};
+
+    EXPECT_EQ(steps.size(), before + 1);
+    ibv_wc entry{};
+    EXPECT_EQ(unread.wait({&entry, 1}, patient).count, 1U);
+    ASSERT_TRUE(steps.reaches(before + 2));
+    EXPECT_EQ(steps.all().back(), "released");
+  }
+}
+
+TEST_F(Releasing, DestroyingItsQueueDoesNotWaitForAHostCoreToCloseTheOther) {
+  const Rig rig({.soft = SoftOptions{}, .runtime = {.host_cores = 1}});
+  const Queue hosts = rig.queue({.group = "host", .on_completions = handler()});
+  Queue threaded = rig.queue({.on_completions = handler()});
+  Link link({.send_cq = threaded.cq(), .recv_cq = hosts.cq()});
+  ASSERT_EQ(link.receive(7), 0);
+
+  hosts.close();
+  ASSERT_FALSE(release(threaded, link));
+  threaded = {};
+
+  EXPECT_TRUE(eventually([&] { return rig.runtime->cores()[1].poll(), has("released"); }));
   EXPECT_EQ(steps.all(), (Steps{"destroyed", "7", "released"}));
+}
+
+TEST_F(Releasing, WaitsForItsOwnDevicesOnEventButOnlyUntilItsLimit) {
+  Latch slow;
+  const Rig rig({.soft = SoftOptions::like("siw"),
+                 .device = {.on_event = [&](const DeviceEvent&) { slow.wait(); }}});
+  const Queue queue = rig.queue({.on_completions = handler(), .on_error = [](const Error&) {}});
+  const Link link(queue.cq());
+  rig.soft->raise({.element = {.qp = link.qp()}, .event_type = IBV_EVENT_QP_FATAL});
+  ASSERT_TRUE(slow.holds());
+
+  queue.retire(
+      link.qp(), [&](std::error_code) { steps.add("patient"); }, patient);
+  queue.retire(
+      link.qp(), [&](std::error_code) { steps.add("hasty"); }, 1ms);
+
+  EXPECT_TRUE(comes("hasty") && ticks_pass(rig));
+  EXPECT_FALSE(has("patient"));
+  slow.open();
+  EXPECT_TRUE(comes("patient"));
 }
 
 TEST_F(Releasing, DestroyingEitherQueueDoesNotWaitForAHostCoreToPollTheOther) {

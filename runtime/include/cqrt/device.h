@@ -18,7 +18,7 @@ struct Access;
 struct DeviceOptions {
   /// Gets every asynchronous event, in order, on the runtime's event thread. The event is already
   /// acked, so the callback may destroy the QP that it names. Keep the callback short, because the
-  /// later calls of every device of the runtime wait for it.
+  /// later calls of every device wait for it, and so do this device's retirements.
   std::function<void(const DeviceEvent&)> on_event{};
   /// Hands a borrowed context's async fd to cqrt. Otherwise the host reads it and calls
   /// Device::forward. cqrt always reads the events of a device that it opened.

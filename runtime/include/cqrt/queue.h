@@ -75,7 +75,7 @@ class QueueRef {
   ///
   /// Pass ibv_destroy_qp as `destroy_qp`, or a function that calls rdma_destroy_qp. Each of the two
   /// callbacks runs once, where the handler runs. If the call itself returns an error, nothing was
-  /// done and neither will run.
+  /// done and neither will run. If the QP has a second queue, close neither before this call.
   std::error_code release(ibv_qp* qp, std::function<void(ibv_qp*)> destroy_qp,
                           std::function<void()> released,
                           std::chrono::nanoseconds limit = std::chrono::seconds(5)) const;
