@@ -15,6 +15,7 @@ using namespace std::chrono_literals;
 // docs/providers.md says what each row rests on.
 constexpr std::array providers = {
     Provider{.name = "bnxt_re",
+             .raises_last_wqe_event = false,
              .polling_flushes = true,
              .may_repeat_destroy = false,
              .may_resize = false},

@@ -24,7 +24,7 @@ struct Provider {
   // Draining a QP. The first two say that a request which is posted in the error state is flushed.
   bool returns_send_markers = true;
   bool returns_receive_markers = true;
-  bool raises_last_wqe_event = true;
+  bool raises_last_wqe_event = true;  ///< When a modify has brought about the error state.
   /// ibv_poll_cq makes up the flushes, so no event tells of them.
   bool polling_flushes = false;
 

@@ -14,6 +14,7 @@ int Drain::begin(DeviceState& device, QueueState* send_queue, QueueState* receiv
     return EOPNOTSUPP;
   }
   if (const int error = find_needs(); error != 0) return error;
+  look_for_last_wqe_event();
   if (!provider_can_confirm()) return EOPNOTSUPP;
   const bool unwatched = (qp_->send_cq != nullptr && send_queue == nullptr) ||
                          (qp_->recv_cq != nullptr && receive_queue == nullptr);

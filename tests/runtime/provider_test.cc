@@ -137,11 +137,11 @@ TEST_P(EachProfile, AFenceAndACloseCoverAllThatTheCqHolds) {
 }
 
 TEST(Providers, AQpOnAnSrqIsRetiredOnlyWhereTheLastWqeEventCanCome) {
-  for (const std::string_view name : {"hfi1", "mlx5", "qedr"}) {
+  for (const std::string_view name : {"bnxt_re", "hfi1", "mlx5", "qedr"}) {
     const Rig rig(like(name));
     const Queue queue = rig.queue({.on_completions = [](Batch) {}});
     const Link link({.send_cq = queue.cq(), .srq = true});
-    EXPECT_EQ(retire(queue, link.qp()).value(), name == "qedr" ? EOPNOTSUPP : 0) << name;
+    EXPECT_EQ(retire(queue, link.qp()).value(), name == "qedr" || name == "bnxt_re" ? EOPNOTSUPP : 0) << name;
   }
 }
 

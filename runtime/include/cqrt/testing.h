@@ -33,7 +33,7 @@ struct SoftOptions {
   bool cqs_lock_memory = false;
   /// How long a destroy call waits for missing acks before it counts a fault and goes on.
   std::chrono::milliseconds ack_timeout{30'000};
-  /// Querying a QP gives its state and sizes. Older drivers, such as siw's, leave them zero.
+  /// Querying a QP gives its state and sizes. Older drivers leave them zero.
   bool reports_qp_state = true;
   /// The provider whose other habits the device takes on, or empty for the plain device. Set it
   /// through like(). The device's name stays "soft", and it does not keep this view.
