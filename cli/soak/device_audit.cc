@@ -3,6 +3,17 @@
 #include <utility>
 
 namespace cqrt::soak {
+namespace {
+
+/// So that LeakSanitizer passes over a leak that is meant, and still reports any other.
+void keep_reachable(const testing::SoftDevice& device) {
+  static std::mutex mutex;
+  static auto* const kept = new std::vector<testing::SoftDevice>();
+  const std::lock_guard lock(mutex);
+  kept->push_back(device);
+}
+
+}  // namespace
 
 void DeviceAudit::add(testing::SoftDevice device, std::string label, unsigned forfeited_cqs) {
   const std::lock_guard lock(mutex_);
@@ -21,7 +32,9 @@ unsigned DeviceAudit::finish() {
   for (const Entry& entry : std::exchange(entries_, {})) {
     const testing::SoftCounts left = entry.device.counts();
     check(entry, left);
-    if (entry.forfeited_cqs != 0) fds += left.open_channels + 1;  // And the async fd.
+    if (entry.forfeited_cqs == 0) continue;
+    fds += left.open_channels + 1;  // And the async fd.
+    keep_reachable(entry.device);
   }
   return fds;
 }
