@@ -8,6 +8,7 @@
 #include <set>
 
 #include "affinity/cpu_list.h"
+#include "benchmarks/cm/channel.h"
 #include "benchmarks/output/grid.h"
 #include "benchmarks/remote/client.h"
 #include "benchmarks/remote/hosts.h"
@@ -17,7 +18,6 @@
 namespace cqrt::bench::mpi {
 namespace {
 
-using remote::Address;
 using remote::Measurement;
 
 /// A string as plain bytes, cut short if need be.
@@ -54,7 +54,7 @@ Place place_of(const remote::Peer& peer, const Measurement& measurement) {
   std::array<char, 72> host{};
   gethostname(host.data(), host.size() - 1);
   return {Text<72>(host.data()), Text<256>(affinity::format_cpu_list(measurement.cpus)),
-          Text<64>(remote::device_name(peer.id())), Text<128>(remote::note_on_device(peer))};
+          Text<64>(device_name(peer.id())), Text<128>(remote::note_on_device(peer))};
 }
 
 std::vector<Record> run_client(const World& world, const Job& job, const remote::Route& route,
@@ -122,7 +122,7 @@ int run(World& world, const Job& job) {
   const unsigned pairs = world.size() / 2;
   const bool is_client = world.rank() < pairs;
   world.form_team(is_client);
-  const Address own = remote::address_of_device(job.device);
+  const Address own = address_of_device(job.device);
 
   Place place;
   std::vector<Record> records(job.specs.size());

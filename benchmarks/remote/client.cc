@@ -4,25 +4,16 @@
 #include <stdexcept>
 #include <utility>
 
+#include "benchmarks/cm/iwarp.h"
 #include "benchmarks/measure/meters.h"
 
 namespace cqrt::bench::remote {
-namespace {
-
-void establish(rdma_cm_id& id) {
-  if (rdma_establish(&id) != 0) fail("rdma_establish", errno);
-}
-
-}  // namespace
 
 Client::Client(Site site, const Route& route) : site_(std::move(site)), route_(route) {
   auto peer = std::make_unique<Peer>(channel_, resolve(), site_.patience, [this](CmEvent event) {
     events_.push_back(std::move(event));
   });
-  request_connection(peer->id(), peer->terms(), {});
-  await(peer->id(), RDMA_CM_EVENT_CONNECT_RESPONSE);
-  peer->open();
-  establish(peer->id());
+  connect(peer->id(), peer->terms(), {}, [&peer] { peer->open(Role::client); });
   peer_ = std::move(peer);
   // So that the data QPs take the same device.
   route_.source = Address(*rdma_get_local_addr(&peer_->id())).with_port(0);
@@ -46,10 +37,8 @@ Measurement Client::measure(const Spec& spec, const std::function<void()>& at_st
   events_.clear();  // Those of earlier measurements, whose ids' addresses may be used again.
   for (unsigned qp = 0; qp < spec.qps; ++qp) {
     rdma_cm_id& id = *ids.emplace_back(resolve());
-    request_connection(id, terms_of(*endpoint, spec, qp), {grant.token, qp});
-    await(id, RDMA_CM_EVENT_CONNECT_RESPONSE);
-    bring_up(id, terms_of(*endpoint, spec, qp));
-    establish(id);
+    const QpTerms terms = terms_of(*endpoint, spec, qp);
+    connect(id, terms, {grant.token, qp}, [&] { bring_up(id, terms); });
   }
   endpoint->prepare(grant.region);
   std::ignore = peer_->expect<Ready>(peer_->receive());
@@ -96,6 +85,19 @@ OwnedId Client::resolve() {
   return id;
 }
 
+void Client::connect(rdma_cm_id& id, const QpTerms& terms, Greeting greeting,
+                     const std::function<void()>& bring_qp_up) {
+  if (is_iwarp(id.verbs)) {
+    bring_qp_up();
+    request_connection(id, terms, greeting);
+    return await(id, RDMA_CM_EVENT_ESTABLISHED);
+  }
+  request_connection(id, terms, greeting);
+  await(id, RDMA_CM_EVENT_CONNECT_RESPONSE);
+  bring_qp_up();
+  if (rdma_establish(&id) != 0) fail("rdma_establish", errno);
+}
+
 void Client::await(const rdma_cm_id& id, rdma_cm_event_type wanted) {
   const std::string failure = "cannot connect to " + route_.listener.text() + ": ";
   const Time deadline = Clock::now() + site_.patience;
@@ -103,7 +105,7 @@ void Client::await(const rdma_cm_id& id, rdma_cm_event_type wanted) {
     for (; !events_.empty(); events_.pop_front()) {
       if (events_.front().id != &id) continue;
       if (events_.front().type == wanted) return events_.pop_front();
-      throw std::runtime_error(failure + events_.front().explain());
+      throw std::runtime_error(failure + explain(events_.front()));
     }
     if (Clock::now() > deadline) throw std::runtime_error(failure + "no answer within --timeout");
     if (peer_) {

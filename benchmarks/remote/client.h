@@ -35,6 +35,9 @@ class Client {
 
  private:
   [[nodiscard]] OwnedId resolve();
+  /// The transport decides whether `bring_qp_up` runs before the request or after the response.
+  void connect(rdma_cm_id& id, const QpTerms& terms, Greeting greeting,
+               const std::function<void()>& bring_qp_up);
   void await(const rdma_cm_id& id, rdma_cm_event_type wanted);
 
   Site site_;

@@ -1,17 +1,12 @@
 #include "benchmarks/remote/cm.h"
 
-#include <fcntl.h>
-#include <ifaddrs.h>
-#include <net/if.h>
-#include <poll.h>
-
 #include <algorithm>
-#include <array>
 #include <cerrno>
-#include <stdexcept>
 #include <system_error>
 
-#include "benchmarks/remote/resources.h"
+#include "benchmarks/cm/fail.h"
+#include "benchmarks/cm/iwarp.h"
+#include "benchmarks/workload/drivers.h"
 #include "runtime/base/text.h"
 
 namespace cqrt::bench::remote {
@@ -19,6 +14,7 @@ namespace {
 
 constexpr int rejected_by_consumer = 28;      // Of InfiniBand's reasons, the one with a message.
 constexpr std::size_t rejection_bytes = 148;  // What a REJ can carry.
+constexpr const char* is_it_running = "is `cqrt bench --listen` running on that port?";
 
 rdma_conn_param parameters_of(const QpTerms& terms) {
   rdma_conn_param parameters{};
@@ -31,11 +27,13 @@ rdma_conn_param parameters_of(const QpTerms& terms) {
 
 }  // namespace
 
-std::string CmEvent::explain() const {
+std::string explain(const CmEvent& event) {
+  const auto& [type, status, id, request, data] = event;
   switch (type) {
     case RDMA_CM_EVENT_REJECTED:
-      if (status != rejected_by_consumer || data.empty() || data.front() == '\0') {
-        return "the connection was rejected; is `cqrt bench --listen` running on that port?";
+      // iWARP's status is an errno, whoever rejected it.
+      if ((status > 0 && status != rejected_by_consumer) || data.empty() || data.front() == '\0') {
+        return std::string("the connection was rejected; ") + is_it_running;
       }
       return "the listener refused: " + detail::printable(data.substr(0, data.find('\0')));
     case RDMA_CM_EVENT_DISCONNECTED:
@@ -49,74 +47,6 @@ std::string CmEvent::explain() const {
   }
 }
 
-CmChannel::CmChannel() : channel_(rdma_create_event_channel(), rdma_destroy_event_channel) {
-  if (!channel_) {
-    fail("rdma_create_event_channel", errno,
-         "this needs an RDMA device and the rdma_ucm module; see `cqrt doctor`");
-  }
-  if (fcntl(fd(), F_SETFL, O_NONBLOCK) != 0) fail("fcntl", errno);
-}
-
-OwnedId CmChannel::create_id() const {
-  rdma_cm_id* id = nullptr;
-  if (rdma_create_id(channel_.get(), &id, nullptr, RDMA_PS_TCP) != 0) fail("rdma_create_id", errno);
-  return OwnedId(id);
-}
-
-std::optional<CmEvent> CmChannel::next(Time deadline) const {
-  rdma_cm_event* event = nullptr;
-  while (rdma_get_cm_event(channel_.get(), &event) != 0) {
-    if (errno != EAGAIN && errno != EINTR) fail("rdma_get_cm_event", errno);
-    if (Clock::now() >= deadline) return std::nullopt;
-    await_readable(deadline, fd());
-  }
-  CmEvent copy{.type = event->event, .status = event->status, .id = event->id};
-  if (const rdma_conn_param& sent = event->param.conn; sent.private_data != nullptr) {
-    copy.data.assign(static_cast<const char*>(sent.private_data), sent.private_data_len);
-  }
-  rdma_ack_cm_event(event);
-  if (copy.type == RDMA_CM_EVENT_CONNECT_REQUEST) copy.request.reset(copy.id);
-  return copy;
-}
-
-void await_readable(Time deadline, int first, int second) {
-  using std::chrono::milliseconds;
-  std::array<pollfd, 2> fds{{{first, POLLIN, 0}, {second, POLLIN, 0}}};
-  const auto left = std::chrono::ceil<milliseconds>(
-      std::clamp<Duration>(deadline - Clock::now(), Duration::zero(), std::chrono::hours(1)));
-  if (poll(fds.data(), fds.size(), static_cast<int>(left.count())) < 0 && errno != EINTR) {
-    fail("poll", errno);
-  }
-}
-
-Address address_of_device(const std::string& device, int family) {
-  const CmChannel channel;
-  ifaddrs* interfaces = nullptr;
-  if (getifaddrs(&interfaces) != 0) fail("getifaddrs", errno);
-  const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(interfaces, freeifaddrs);
-
-  std::string others;
-  for (const int wanted : {AF_INET, AF_INET6}) {
-    if (family != AF_UNSPEC && family != wanted) continue;
-    for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
-      if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != wanted) continue;
-      Address address(*each->ifa_addr);
-      if ((each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP || address.link_local()) continue;
-      // Binding is how rdma_cm tells which device has an address. Nothing is sent.
-      const OwnedId id = channel.create_id();
-      if (rdma_bind_addr(id.get(), address.get()) != 0 || id->verbs == nullptr) continue;
-      if (device.empty() || device == device_name(*id)) return address;
-      others += " " + device_name(*id);
-    }
-  }
-  throw std::invalid_argument("no RDMA device " +
-                              (device.empty() ? "" : "named " + detail::quote(device) + " ") +
-                              "has an IP address, which rdma_cm needs (on InfiniBand, from IPoIB)" +
-                              (others.empty() ? "" : "; these have one:" + others));
-}
-
-std::string device_name(const rdma_cm_id& id) { return ibv_get_device_name(id.verbs->device); }
-
 DeviceLimits device_limits(const rdma_cm_id& id) {
   ibv_device_attr device{};
   if (const int error = ibv_query_device(id.verbs, &device)) fail("ibv_query_device", error);
@@ -126,10 +56,12 @@ DeviceLimits device_limits(const rdma_cm_id& id) {
           .queue_depth = static_cast<std::uint64_t>(device.max_qp_wr),
           .cq_depth = static_cast<std::uint64_t>(device.max_cqe),
           .reads_in_flight = static_cast<std::uint64_t>(
-              std::min(device.max_qp_rd_atom, device.max_qp_init_rd_atom))};
+              std::min(device.max_qp_rd_atom, device.max_qp_init_rd_atom)),
+          .immediate_data = device.vendor_id != siw_vendor};
 }
 
 void bring_up(rdma_cm_id& id, const QpTerms& terms) {
+  if (is_iwarp(id.verbs)) return prepare_iwarp_qp(terms.qp, terms.remote_access);
   for (const ibv_qp_state state : {IBV_QPS_INIT, IBV_QPS_RTR, IBV_QPS_RTS}) {
     ibv_qp_attr attributes{};
     attributes.qp_state = state;
@@ -148,7 +80,11 @@ void request_connection(rdma_cm_id& id, const QpTerms& terms, Greeting greeting)
   rdma_conn_param parameters = parameters_of(terms);
   parameters.private_data = data.data();
   parameters.private_data_len = data.size();
-  if (rdma_connect(&id, &parameters) != 0) fail("rdma_connect", errno);
+  if (rdma_connect(&id, &parameters) == 0) return;
+  const int error = errno;
+  // Soft-iWARP makes its TCP connection inside the call.
+  fail("connecting to " + Address(*rdma_get_peer_addr(&id)).text(), error,
+       error == ECONNREFUSED ? is_it_running : "");
 }
 
 void accept_connection(rdma_cm_id& id, const QpTerms& terms) {

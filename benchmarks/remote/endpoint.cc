@@ -79,10 +79,9 @@ Endpoint::Endpoint(ibv_context* context, const Spec& spec, Role role, const Conf
   }
   for (unsigned number = 0; number < spec.qps; ++number) {
     if (between_qps) between_qps();
-    const bool sends = spec.posts_sends(role);
-    qps_.push_back(buffer_.create_qp(queues_[number % spec.cores].cq(), sends ? spec.tx_depth : 1,
-                                     spec.posts_receives(role) ? spec.rx_depth : 1,
-                                     sends ? spec.inline_size : 0));
+    qps_.push_back(buffer_.create_qp(
+        queues_[number % spec.cores].cq(), std::max(spec.send_depth(role), 1U),
+        std::max(spec.receive_depth(role), 1U), spec.posts_sends(role) ? spec.inline_size : 0));
     traffic_[number % spec.cores]->add(qp(number), number, buffer_.mr());
   }
 }
@@ -93,12 +92,15 @@ Endpoint::~Endpoint() {
 
 unsigned Endpoint::remote_access() const {
   if (spec_.operation == Operation::send) return 0;
-  if (role_ == Role::client && !spec_.ping_pong()) return 0;
+  if (role_ == Role::client && !spec_.ping_pong()) {
+    // iWARP delivers a read's data as a remote write.
+    return spec_.iwarp && spec_.operation == Operation::read ? IBV_ACCESS_REMOTE_WRITE : 0;
+  }
   return spec_.operation == Operation::read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
 }
 
 Region Endpoint::region() const {
-  if (remote_access() == 0) return {};
+  if (remote_access() == 0 || (role_ == Role::client && !spec_.ping_pong())) return {};
   return {reinterpret_cast<std::uintptr_t>(buffer_.data()), buffer_.mr().rkey};
 }
 
@@ -129,6 +131,12 @@ Tally Endpoint::tally() {
   on_each_core([&tally](const Traffic& traffic) { traffic.add_to(tally); });
   for (const Queue& queue : queues_) tally.events += queue.stats().events;
   return tally;
+}
+
+bool Endpoint::has_payload() {
+  bool all = true;
+  on_each_core([&all](const Traffic& traffic) { all = all && traffic.payload_fault().empty(); });
+  return all;
 }
 
 Tally Endpoint::finish(bool complete) {

@@ -37,6 +37,8 @@ class Endpoint {
   /// On the client, once both ends are prepared.
   void start();
   [[nodiscard]] Tally tally();
+  /// Whether the first message of each QP is there, at an end that gets data.
+  [[nodiscard]] bool has_payload();
   /// Stops the traffic, and checks the data if all of it should have come.
   [[nodiscard]] Tally finish(bool complete);
 

@@ -1,4 +1,5 @@
 #include "benchmarks/remote/hosts.h"
+#include "benchmarks/workload/drivers.h"
 
 #include <sys/utsname.h>
 
@@ -159,12 +160,10 @@ Site site_of(const Options& common, std::optional<double> timeout) {
 }
 
 std::string note_on_device(const Peer& peer) {
-  constexpr std::uint32_t soft_roce_vendor = 0xFFFFFF;
   ibv_device_attr device{};
-  if (ibv_query_device(peer.id().verbs, &device) != 0 || device.vendor_id != soft_roce_vendor) {
-    return {};
-  }
-  return "This is Soft-RoCE, so these figures predict no adapter's.";
+  if (ibv_query_device(peer.id().verbs, &device) != 0) return {};
+  const std::string driver = software_driver(device);
+  return driver.empty() ? "" : "This is " + driver + ", so these figures predict no adapter's.";
 }
 
 std::string describe_place(const Measurement& measurement) {

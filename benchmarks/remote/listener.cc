@@ -50,7 +50,7 @@ void Listener::serve(const std::function<void(const Peer&, const Measurement&)>&
   Job* current = nullptr;
   Peer peer(channel_, await_client(), site_.patience,
             [this, &current](CmEvent event) { handle(std::move(event), *current); });
-  peer.open();
+  peer.open(Role::listener);
   accept_connection(peer.id(), peer.terms());
   say_("serving " + peer.name() + " on " + device_name(peer.id()));
 
@@ -71,7 +71,7 @@ OwnedId Listener::await_client() {
     CmEvent event = channel_.next(Time::max()).value();
     if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
       id_.reset();
-      throw std::runtime_error(event.explain());
+      throw std::runtime_error(explain(event));
     }
     if (!event.request) continue;
     try {
@@ -124,6 +124,11 @@ Measurement Listener::measure(Peer& peer, Region region, Job& job) const {
                                       [expected](const Tally& tally) {
                                         return tally.busy_qps == 0 && tally.arrived >= expected;
                                       });
+  if (complete && !counts_arrivals) {
+    // On iWARP a write completes when TCP has taken it, so the client's outcome can overtake it.
+    await_traffic(peer, endpoint, site_.patience, std::chrono::milliseconds(1),
+                  [&endpoint](const Tally&) { return endpoint.has_payload(); });
+  }
   Tally tally = endpoint.finish(complete);
   tally.faults.lost += expected - std::min(expected, tally.arrived);
   tally.faults.duplicated += tally.arrived - std::min(expected, tally.arrived);
@@ -138,7 +143,7 @@ Measurement Listener::measure(Peer& peer, Region region, Job& job) const {
 void Listener::handle(CmEvent event, Job& job) {
   if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
     if (event.id == id_.get()) id_.reset();
-    throw std::runtime_error(event.explain());
+    throw std::runtime_error(explain(event));
   }
   if (event.type == RDMA_CM_EVENT_ESTABLISHED) ++job.established;
   if (!event.request) return;

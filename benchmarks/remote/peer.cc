@@ -10,6 +10,9 @@ namespace {
 
 constexpr unsigned depth = 16;  // Slots below this are for receives, and as many above for sends.
 constexpr auto heartbeat_interval = std::chrono::milliseconds(250);
+// On iWARP a send completes unread, and one that finds no receive ends the connection. A peer that
+// is busy for a while must therefore not be sent heartbeats without end.
+constexpr unsigned max_unanswered = 4;
 
 }  // namespace
 
@@ -30,7 +33,9 @@ Peer::Peer(const CmChannel& channel, OwnedId id, Duration patience,
                     .on_error = [this](const Error& error) { lose(error.what()); }})),
       qp_(buffer_.create_qp(queue_.cq(), depth, depth, 0)) {}
 
-void Peer::open() {
+void Peer::open(Role role) {
+  // On iWARP the end that accepts may not speak first.
+  heartbeats_left_ = role == Role::client ? max_unanswered : 0;
   bring_up(*id_, terms());
   for (unsigned slot = 0; slot < depth; ++slot) post_receive(slot);
   last_sent_ = last_heard_ = Clock::now();
@@ -58,7 +63,10 @@ void Peer::wait(Duration longest) {
   if (loss_.empty()) {
     const Core& core = runtime_.cores().front();
     const Time now = Clock::now();
-    if (sent_ == confirmed_ && now - last_sent_ >= heartbeat_interval) send(Heartbeat{});
+    if (heartbeats_left_ > 0 && sent_ == confirmed_ && now - last_sent_ >= heartbeat_interval) {
+      --heartbeats_left_;
+      send(Heartbeat{});
+    }
     await_readable(now + std::min<Duration>(longest, heartbeat_interval), core.fd(), channel_.fd());
     // Read before the turns, so that time spent off the CPU does not count against the peer.
     const Time looked = Clock::now();
@@ -103,6 +111,7 @@ void Peer::handle(Batch batch) {
       continue;
     }
     last_heard_ = Clock::now();
+    heartbeats_left_ = max_unanswered;
     try {
       Message message = decode_message(
           {buffer_.data() + completion.wr_id * max_message_bytes, completion.byte_len});
@@ -127,7 +136,7 @@ void Peer::read_cm_events() {
     if (event->id != id_.get()) {
       on_event_(std::move(*event));
     } else if (event->type != RDMA_CM_EVENT_ESTABLISHED) {
-      lose(event->type == RDMA_CM_EVENT_REJECTED ? "it gave up connecting" : event->explain());
+      lose(event->type == RDMA_CM_EVENT_REJECTED ? "it gave up connecting" : explain(*event));
     }
   }
 }

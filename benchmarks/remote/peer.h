@@ -28,7 +28,7 @@ class Peer {
   [[nodiscard]] rdma_cm_id& id() const { return *id_; }
   [[nodiscard]] QpTerms terms() const { return {.qp = qp_.get()}; }
   /// Brings the QP up, ready for the peer's first message.
-  void open();
+  void open(Role role);
 
   void send(const Message& message);
   /// Returns when something has happened, and after `longest` at the latest. Throws if the peer
@@ -64,6 +64,7 @@ class Peer {
   std::string loss_;
   std::uint64_t sent_ = 0;
   std::uint64_t confirmed_ = 0;
+  unsigned heartbeats_left_ = 0;  // Until the peer is next heard.
   Time last_sent_ = Clock::now();
   Time last_heard_ = Clock::now();
   Runtime runtime_;

@@ -3,19 +3,12 @@
 #include <cqrt/testing.h>
 
 #include <cerrno>
-#include <stdexcept>
-#include <system_error>
 
 #include "affinity/memory.h"
 
 namespace cqrt::bench::remote {
 
-void fail(const std::string& call, int error, const std::string& cure) {
-  throw std::runtime_error(call + " failed: " + std::generic_category().message(error) +
-                           (cure.empty() ? "" : "; " + cure));
-}
-
-Buffer::Buffer(ibv_context* context, std::size_t bytes, unsigned remote_access,
+Buffer::Buffer(ibv_context* context, std::size_t bytes, unsigned access,
                std::optional<unsigned> numa)
     : pages_(affinity::allocate_pages(bytes, numa)),
       pd_(testing::alloc_pd(context), testing::dealloc_pd),
@@ -23,7 +16,7 @@ Buffer::Buffer(ibv_context* context, std::size_t bytes, unsigned remote_access,
   if (!pd_) fail("ibv_alloc_pd", errno);
   const std::string amount = std::to_string(bytes) + " bytes";
   if (!pages_) fail("allocating " + amount, ENOMEM, "lower --size or --qp");
-  mr_.reset(testing::reg_mr(pd_.get(), data(), bytes, IBV_ACCESS_LOCAL_WRITE | remote_access));
+  mr_.reset(testing::reg_mr(pd_.get(), data(), bytes, IBV_ACCESS_LOCAL_WRITE | access));
   if (!mr_) {
     const int error = errno;
     fail("ibv_reg_mr of " + amount, error, "raise `ulimit -l`, or lower --size or --qp");

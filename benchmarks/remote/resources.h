@@ -9,10 +9,9 @@
 #include <optional>
 #include <string>
 
-namespace cqrt::bench::remote {
+#include "benchmarks/cm/fail.h"
 
-/// Throws std::runtime_error: "CALL failed: REASON; CURE".
-[[noreturn]] void fail(const std::string& call, int error, const std::string& cure = {});
+namespace cqrt::bench::remote {
 
 using OwnedQp = std::unique_ptr<ibv_qp, int (*)(ibv_qp*)>;
 
@@ -22,7 +21,8 @@ using OwnedQp = std::unique_ptr<ibv_qp, int (*)(ibv_qp*)>;
 /// Lifetime: must outlive its QPs.
 class Buffer {
  public:
-  Buffer(ibv_context* context, std::size_t bytes, unsigned remote_access,
+  /// `access` is in addition to local writes.
+  Buffer(ibv_context* context, std::size_t bytes, unsigned access,
          std::optional<unsigned> numa = {});
 
   [[nodiscard]] char* data() const { return static_cast<char*>(pages_.get()); }

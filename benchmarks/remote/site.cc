@@ -3,10 +3,12 @@
 #include <stdexcept>
 
 #include "affinity/host.h"
+#include "benchmarks/cm/iwarp.h"
 
 namespace cqrt::bench::remote {
 
-std::unique_ptr<Endpoint> make_endpoint(const Site& site, Peer& peer, const Spec& spec, Role role) {
+std::unique_ptr<Endpoint> make_endpoint(const Site& site, Peer& peer, Spec spec, Role role) {
+  spec.iwarp = is_iwarp(peer.id().verbs);
   check(spec, role, device_limits(peer.id()));
   if (const std::size_t cpus = affinity::affinity_of_thread().size(); spec.cores > cpus) {
     throw std::invalid_argument("--cores is " + std::to_string(spec.cores) +

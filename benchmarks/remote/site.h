@@ -19,7 +19,7 @@ struct Site {
 };
 
 /// Checks the spec against the device that reaches `peer`, and sets it up there.
-std::unique_ptr<Endpoint> make_endpoint(const Site& site, Peer& peer, const Spec& spec, Role role);
+std::unique_ptr<Endpoint> make_endpoint(const Site& site, Peer& peer, Spec spec, Role role);
 
 QpTerms terms_of(const Endpoint& endpoint, const Spec& spec, unsigned qp);
 

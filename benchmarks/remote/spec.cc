@@ -29,8 +29,18 @@ std::uint64_t Spec::slots() const {
   return std::bit_floor(std::max<std::uint64_t>(page_bytes / slot_bytes(), 1));
 }
 
+std::uint32_t Spec::send_depth(Role role) const {
+  if (posts_sends(role)) return tx_depth;
+  return uses_credits() ? max_credits : 0;
+}
+
+std::uint32_t Spec::receive_depth(Role role) const {
+  if (posts_receives(role)) return rx_depth;
+  return uses_credits() ? max_credits : 0;
+}
+
 std::uint64_t Spec::cq_entries_per_qp(Role role) const {
-  return std::uint64_t{posts_sends(role) ? tx_depth : 1} + (posts_receives(role) ? rx_depth : 0);
+  return std::uint64_t{std::max(send_depth(role), 1U)} + receive_depth(role);
 }
 
 std::uint64_t Spec::listener_mib() const {
@@ -102,6 +112,13 @@ void check(const Spec& spec, const Limits& limits) {
 void check(const Spec& spec, Role role, const DeviceLimits& device) {
   const char* const why = " on this device";
   require_between("--size", spec.size, 1, device.message_bytes, why);
+  require(device.immediate_data || spec.operation != Operation::write_imm,
+          "this device has no writes with immediate data; use a send or write test");
+  if (spec.uses_credits()) {
+    // Otherwise a list could wait for receives that are too few to earn a credit.
+    require_between("--post_list", spec.post_list, 1, spec.rx_depth - spec.credit_size() + 1,
+                    " on iWARP with this --rx-depth");
+  }
   if (spec.posts_sends(role)) {
     require_between("--tx-depth", spec.tx_depth, 1, device.queue_depth, why);
   }

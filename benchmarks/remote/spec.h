@@ -29,6 +29,7 @@ struct Spec {
   std::uint32_t reads_in_flight = 1;
   std::uint32_t iterations = 1;  ///< For each QP. Zero exactly when there is a duration.
   std::uint32_t duration_ms = 0;
+  bool iwarp = false;  ///< Not sent: each end sees it from its own device.
 
   bool operator==(const Spec&) const = default;
 
@@ -46,6 +47,19 @@ struct Spec {
   [[nodiscard]] bool gets_data(Role role) const {
     return ping_pong() || (role == Role::client) == (operation == Operation::read);
   }
+
+  /// On iWARP a message that finds no receive ends the connection. In a stream, the listener
+  /// therefore sends a credit, a 1-byte message, for every `credit_size` receives that it reposts.
+  [[nodiscard]] bool uses_credits() const {
+    return iwarp && !ping_pong() && posts_receives(Role::listener);
+  }
+  static constexpr std::uint32_t max_credits = 4;  ///< In flight on one QP.
+  [[nodiscard]] std::uint32_t credit_size() const {
+    return (rx_depth + max_credits - 1) / max_credits;
+  }
+  /// The most requests that a QP of this end has posted; zero if it posts none.
+  [[nodiscard]] std::uint32_t send_depth(Role role) const;
+  [[nodiscard]] std::uint32_t receive_depth(Role role) const;
 
   /// Each QP sends from one ring of slots and receives into another. As in perftest, small
   /// messages take turns on a page's cache lines, so that the adapter does not queue on one line.
@@ -80,6 +94,7 @@ struct DeviceLimits {
   std::uint64_t queue_depth = 0;
   std::uint64_t cq_depth = 0;
   std::uint64_t reads_in_flight = 0;
+  bool immediate_data = true;
 };
 
 // Each throws std::invalid_argument, with the flag to change. The last two need a spec that has

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <system_error>
 #include <utility>
 
@@ -30,6 +31,9 @@ char payload_byte(unsigned qp, std::uint64_t offset) {
 /// The last byte of message `sequence` in a ping-pong of plain writes.
 char mark_of(std::uint64_t sequence) { return static_cast<char>(sequence + 1); }
 
+/// Some providers return the errno negated.
+std::string reason_of(int error) { return std::generic_category().message(std::abs(error)); }
+
 std::uint64_t address_of(const char* memory) { return reinterpret_cast<std::uintptr_t>(memory); }
 
 }  // namespace
@@ -39,6 +43,8 @@ Traffic::Traffic(const Spec& spec, Role role, std::function<void()> on_change)
       role_(role),
       slot_mask_(spec.slots() - 1),
       send_flags_(spec.size <= spec.inline_size ? IBV_SEND_INLINE : 0),
+      receive_depth_(spec.receive_depth(role)),
+      credit_size_(spec.uses_credits() ? spec.credit_size() : 0),
       on_change_(std::move(on_change)),
       send_list_(spec.post_list),
       send_buffers_(spec.post_list),
@@ -51,7 +57,8 @@ Traffic::Traffic(const Spec& spec, Role role, std::function<void()> on_change)
   }
   for (std::size_t index = 0; index < receive_list_.size(); ++index) {
     receive_list_[index].sg_list = &receive_buffers_[index];
-    receive_list_[index].num_sge = spec.operation == Operation::send ? 1 : 0;
+    // Soft-iWARP refuses a receive with no buffer.
+    receive_list_[index].num_sge = spec.operation == Operation::send || spec.iwarp ? 1 : 0;
   }
 }
 
@@ -128,6 +135,7 @@ inline void Traffic::note(Lane& lane, const ibv_wc& completion) {
   }
   if (!lane.receives.accept(numbered)) return;
   lane.arrived = numbered.wr_id + 1;
+  if (credit_size_ != 0 && role_ == Role::client) return;
   note_answer(lane);
   const bool as_sent =
       spec_.operation == Operation::send
@@ -157,9 +165,10 @@ void Traffic::look_at_memory() {
 
 void Traffic::advance(Lane& lane) {
   // The answer goes first, unless the peer's next message would find no receive.
-  if (lane.receives_posted == lane.arrived) post_receives(lane);
+  if (lane.receives_posted == lane.arrived || credit_size_ != 0) post_receives(lane);
   post_sends(lane);
   post_receives(lane);
+  if (credit_size_ != 0 && role_ == Role::listener) post_credits(lane);
   if (role_ == Role::listener || lane.finished || busy(lane)) return;
   lane.finished = true;
   if (++finished_lanes_ < lanes_.size()) return;
@@ -179,6 +188,7 @@ void Traffic::post_sends(Lane& lane) {
     const std::uint64_t answered = spec_.ping_pong() ? lane.arrived : lane.confirmed;
     allowed = std::min(allowed, answered + (role_ == Role::client ? 1 : 0));
   }
+  if (credit_size_ != 0) allowed = std::min(allowed, spec_.rx_depth + lane.arrived * credit_size_);
   while (active_ && lane.posted < allowed) {
     const auto count = std::min<std::uint64_t>(spec_.post_list, lane.limit - lane.posted);
     if (lane.posted + count > allowed) return;
@@ -206,13 +216,13 @@ inline void Traffic::post_list(Lane& lane, std::uint64_t count) {
   if (spec_.metric == Metric::latency && role_ == Role::client) lane.posted_at = Clock::now();
   ibv_send_wr* refused = nullptr;
   if (const int error = ibv_post_send(lane.qp, send_list_.data(), &refused)) [[unlikely]] {
-    fail("ibv_post_send failed: " + std::generic_category().message(error));
+    fail("ibv_post_send failed: " + reason_of(error));
   }
 }
 
 void Traffic::post_receives(Lane& lane) {
-  if (!spec_.posts_receives(role_)) return;
-  const std::uint64_t wanted = lane.arrived + spec_.rx_depth;
+  if (receive_depth_ == 0) return;
+  const std::uint64_t wanted = lane.arrived + receive_depth_;
   while (active_ && lane.receives_posted < wanted) {
     const std::uint64_t count = std::min(wanted - lane.receives_posted, longest_receive_list);
     for (std::uint64_t index = 0; index < count; ++index) {
@@ -223,7 +233,25 @@ void Traffic::post_receives(Lane& lane) {
     }
     ibv_recv_wr* refused = nullptr;
     if (const int error = ibv_post_recv(lane.qp, receive_list_.data(), &refused)) [[unlikely]] {
-      fail("ibv_post_recv failed: " + std::generic_category().message(error));
+      fail("ibv_post_recv failed: " + reason_of(error));
+    }
+  }
+}
+
+void Traffic::post_credits(Lane& lane) {
+  const std::uint64_t allowed =
+      std::min(lane.arrived / credit_size_, lane.sends.next_in(0) + Spec::max_credits);
+  while (active_ && lane.signalled < allowed) {
+    ibv_sge byte{address_of(lane.outgoing), 1, send_buffers_.front().lkey};
+    ibv_send_wr credit{};
+    credit.sg_list = &byte;
+    credit.num_sge = 1;
+    credit.wr_id = lane.signalled++ << sequence_shift | lane.tag;
+    credit.opcode = IBV_WR_SEND;
+    credit.send_flags = IBV_SEND_SIGNALED;
+    ibv_send_wr* refused = nullptr;
+    if (const int error = ibv_post_send(lane.qp, &credit, &refused)) {
+      fail("ibv_post_send of a credit failed: " + reason_of(error));
     }
   }
 }
@@ -254,15 +282,21 @@ void Traffic::add_to(Tally& tally) const {
 }
 
 void Traffic::check_payload() {
-  if (!active_ || !spec_.gets_data(role_)) return;
+  if (!active_) return;
+  if (const std::string fault = payload_fault(); !fault.empty()) fail(fault);
+}
+
+std::string Traffic::payload_fault() const {
+  if (!spec_.gets_data(role_)) return {};
   const std::uint64_t size = spec_.size - (spec_.watches_memory() ? 1 : 0);
   for (const Lane& lane : lanes_) {
     for (std::uint64_t offset = 0; offset < size; ++offset) {
       if (lane.incoming[offset] == payload_byte(lane.number, offset)) continue;
-      return fail("QP " + std::to_string(lane.number) + " got the wrong data at byte " +
-                  std::to_string(offset));
+      return "QP " + std::to_string(lane.number) + " got the wrong data at byte " +
+             std::to_string(offset);
     }
   }
+  return {};
 }
 
 }  // namespace cqrt::bench::remote

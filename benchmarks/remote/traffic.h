@@ -42,6 +42,8 @@ class alignas(cache_line) Traffic {
   void add_to(Tally& tally) const;
   /// After the traffic: fails unless the first message of each QP is what the peer sent.
   void check_payload();
+  /// What `check_payload` would fail with now; empty if nothing.
+  [[nodiscard]] std::string payload_fault() const;
 
  private:
   struct Lane {
@@ -57,7 +59,7 @@ class alignas(cache_line) Traffic {
     std::uint64_t next_signal = 0;  // The value of `posted` after the next signalled request.
     std::uint64_t confirmed = 0;
     std::uint64_t receives_posted = 0;
-    std::uint64_t arrived = 0;
+    std::uint64_t arrived = 0;  // At a client that uses credits, these are the credits.
     Time posted_at{};
     bool finished = false;
     SequenceCheck sends{1};
@@ -70,6 +72,7 @@ class alignas(cache_line) Traffic {
   void post_sends(Lane& lane);
   void post_list(Lane& lane, std::uint64_t count);
   void post_receives(Lane& lane);
+  void post_credits(Lane& lane);
   [[nodiscard]] bool busy(const Lane& lane) const;
   [[nodiscard]] std::uint64_t offset_of(std::uint64_t sequence) const {
     return (sequence & slot_mask_) * spec_.slot_bytes();
@@ -79,6 +82,8 @@ class alignas(cache_line) Traffic {
   const Role role_;
   const std::uint64_t slot_mask_;
   const unsigned send_flags_;
+  const std::uint32_t receive_depth_;
+  const std::uint32_t credit_size_;  // Zero without credits.
   std::function<void()> on_change_;
   AlignedVector<Lane> lanes_;
   AlignedVector<ibv_send_wr> send_list_;

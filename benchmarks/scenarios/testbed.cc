@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "benchmarks/subjects/bare_verbs.h"
+#include "benchmarks/workload/drivers.h"
 #include "benchmarks/workload/fabric.h"
 
 namespace cqrt::bench {
@@ -21,14 +22,10 @@ bool has_rdma_device() {
 }
 
 std::string note_on_driver(const ibv_device_attr& attributes) {
-  // Neither driver has a PCI function. Each gives this made-up vendor, whatever the link is named.
-  constexpr std::uint32_t rxe_vendor = 0xFFFFFF;
-  constexpr std::uint32_t siw_vendor = 0x626D74;
-  const std::string caveat =
-      ": the kernel does an adapter's work in software, so these figures predict no hardware's.";
-  if (attributes.vendor_id == rxe_vendor) return "This is Soft-RoCE" + caveat;
-  if (attributes.vendor_id == siw_vendor) return "This is Soft-iWARP" + caveat;
-  return {};
+  const std::string driver = software_driver(attributes);
+  if (driver.empty()) return {};
+  return "This is " + driver +
+         ": the kernel does an adapter's work in software, so these figures predict no hardware's.";
 }
 
 unsigned cpu_of(const Core& core) { return core.cpu().value(); }

@@ -126,8 +126,8 @@ Sample measure_acks(const Trial& trial) {
   for (std::size_t index = 0; index < players.size(); index += 2) {
     Player& pong = *players[index];
     Player& ping = *players[index + 1];
-    const Fabric::End first = end_of(pong);
-    const auto [pong_end, ping_end] = rig.fabric().connect(first, end_of(ping));
+    const Fabric::End answering = end_of(pong);
+    const auto [ping_end, pong_end] = rig.fabric().connect(end_of(ping), answering);
     ping.attach(ping_end);
     pong.attach(pong_end);
     ping.play_with(pong, index == 0 ? *players.back() : *players[index - 1]);

@@ -2,8 +2,12 @@
 
 #include <cqrt/testing.h>
 
+#include <stdexcept>
 #include <string>
 #include <system_error>
+
+#include "benchmarks/cm/iwarp.h"
+#include "benchmarks/cm/loopback.h"
 
 namespace cqrt::bench {
 namespace {
@@ -28,11 +32,29 @@ Fabric::Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::siz
                                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
                   testing::dereg_mr)) {}
 
+Fabric::~Fabric() = default;
+
 std::pair<Endpoint, Endpoint> Fabric::connect(const End& first, const End& second) {
   const std::size_t connection = qps_.size() / 2;
   const std::pair ends{add_end(first, connection), add_end(second, connection)};
-  testing::connect(ends.first.qp, ends.second.qp, gid_index_);
+  ibv_context* const context = pd_->context;
+  if (!is_iwarp(context)) {
+    testing::connect(ends.first.qp, ends.second.qp, gid_index_);
+    return ends;
+  }
+  const std::string device = ibv_get_device_name(context->device);
+  if (gid_index_) {
+    throw std::invalid_argument(device + " is an iWARP device, which connects by its IP address; " +
+                                "leave --gid-index out");
+  }
+  if (!iwarp_) iwarp_ = std::make_unique<IwarpLoopback>(device);
+  iwarp_->connect(ends.first.qp, ends.second.qp);
   return ends;
+}
+
+void Fabric::disconnect_all() {
+  qps_.clear();
+  iwarp_.reset();
 }
 
 Endpoint Fabric::add_end(const End& end, std::size_t connection) {

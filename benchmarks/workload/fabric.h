@@ -14,6 +14,8 @@
 
 namespace cqrt::bench {
 
+class IwarpLoopback;
+
 /// Throws a std::system_error that names the call and, where a limit is the likely cause, that.
 [[noreturn]] void fail_call(const char* call, int error);
 
@@ -48,12 +50,16 @@ class Fabric {
 
   /// Registers the memory for up to `connections` at a time.
   Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::size_t connections);
+  Fabric(const Fabric&) = delete;
+  Fabric& operator=(const Fabric&) = delete;
+  ~Fabric();
 
+  /// The first message must come from `first`, as iWARP demands.
   std::pair<Endpoint, Endpoint> connect(const End& first, const End& second);
   /// For RDMA writes, which raise no completion at the far end.
   Endpoint connect_writer(ibv_cq* cq, unsigned depth) { return connect({cq, depth}, {cq}).first; }
 
-  void disconnect_all() { qps_.clear(); }
+  void disconnect_all();
 
  private:
   Endpoint add_end(const End& end, std::size_t connection);
@@ -62,6 +68,7 @@ class Fabric {
   AlignedVector<std::byte> memory_;
   Owned<ibv_pd> pd_;
   Owned<ibv_mr> region_;
+  std::unique_ptr<IwarpLoopback> iwarp_;  // Only while there are connections on iWARP.
   std::vector<Owned<ibv_qp>> qps_;
 };
 

@@ -1,5 +1,6 @@
 #include "benchmarks/workload/flow.h"
 
+#include <cstdlib>
 #include <system_error>
 #include <thread>
 
@@ -24,7 +25,7 @@ ibv_send_wr Flow::write_request(std::uint64_t number) {
 }
 
 void Flow::fail_to_post(int error) {
-  post_error_ = error;
+  post_error_ = std::abs(error);  // Some providers negate it.
   stop();
 }
 

@@ -44,6 +44,8 @@ void Player::serve() {
 void Player::handle(Completions completions) {
   std::uint64_t arrived = 0;
   for (const ibv_wc& completion : completions) {
+    // On iWARP, disconnecting flushes the spare receives. A flushed message still counts as lost.
+    if (completion.status == IBV_WC_WR_FLUSH_ERR && stopped()) continue;
     if (!check().accept(completion)) continue;
     ++arrived;
     if (completion.wr_id % check().lanes() == send_lane) continue;

@@ -80,7 +80,9 @@ void Client::connect(const Hello& hello) {
   parameters.private_data_len = sizeof(hello);
   parameters.responder_resources = RDMA_MAX_RESP_RES;
   parameters.retry_count = parameters.rnr_retry_count = 7;
-  checked(rdma_connect(id_.get(), &parameters), "cannot connect to " + address_);
+  // On Soft-iWARP, it is this call that fails if nobody listens.
+  checked(rdma_connect(id_.get(), &parameters),
+          "cannot connect to " + address_ + "; check that blockd is listening there");
   const auto welcome = await_event(RDMA_CM_EVENT_ESTABLISHED).message<Welcome>();
   if (welcome.magic != protocol_magic) throw std::runtime_error(address_ + " is not a blockd");
   disk_size_ = welcome.disk_size;

@@ -143,6 +143,11 @@ void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index) {
   if (context->device != second->context->device) {
     throw make_error(EINVAL, "connect: the QPs are on two devices; create both on one");
   }
+  if (!soft::is_soft(context) && context->device->transport_type == IBV_TRANSPORT_IWARP) {
+    throw make_error(EOPNOTSUPP, "connect: " + describe(context) +
+                                     " is iWARP, whose QPs connect only through rdma_cm; use "
+                                     "rdma_connect and rdma_accept on the device's IP address");
+  }
   ibv_device_attr limits{};
   if (const int error = detail::Verbs::of(context).query_device(context, limits)) {
     throw call_failed(describe(context), "ibv_query_device", error);

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <string>
 
-namespace cqrt::bench::remote {
+namespace cqrt::bench {
 
 /// An IPv4 or IPv6 address with a port. Plain bytes, so that MPI can carry it.
 class Address {
@@ -27,4 +27,4 @@ class Address {
   sockaddr_storage storage_{};
 };
 
-}  // namespace cqrt::bench::remote
+}  // namespace cqrt::bench

@@ -1,4 +1,4 @@
-#include "benchmarks/remote/address.h"
+#include "benchmarks/cm/address.h"
 
 #include <netdb.h>
 #include <netinet/in.h>
@@ -10,7 +10,7 @@
 
 #include "runtime/base/text.h"
 
-namespace cqrt::bench::remote {
+namespace cqrt::bench {
 
 Address::Address(const sockaddr& address) {
   std::memcpy(&storage_, &address,
@@ -60,4 +60,4 @@ std::string Address::text() const {
   return (family() == AF_INET6 ? "[" + name + "]" : name) + ":" + port.data();
 }
 
-}  // namespace cqrt::bench::remote
+}  // namespace cqrt::bench
