@@ -51,6 +51,21 @@ class Examination {
     }
   }
 
+  void provider() {
+    if (skip_without_devices("provider")) return;
+    for (const Adapter& adapter : topology_.adapters) {
+      const detail::Provider* const row = system_.provider(adapter.name);
+      if (row == nullptr) {
+        add("provider", Status::skipped, adapter.name + " does not open");
+      } else {
+        add("provider", Status::ok,
+            fmt::format("{} has the traits of '{}': {}", adapter.name, row->name, row->describe()));
+        findings_.back().provider = row->name;
+      }
+      findings_.back().device = adapter.name;
+    }
+  }
+
   void ports() {
     if (skip_without_devices("ports")) return;
     const std::size_t first = findings_.size();
@@ -129,9 +144,11 @@ class Examination {
     if (report_.vectors.empty()) add("irq-affinity", Status::skipped, "no device is in use");
     for (const DeviceVectors& each : report_.vectors) check_routes(each);
     if (!report_.vectors.empty() && is_running("irqbalance")) {
+      // irqbalance looks for the word in an interrupt's name, such as mlx5_comp3@pci:0000:3b:00.0.
+      // Only since 1.9.1 does it look in the driver's name too.
       add("irq-affinity", Status::warning,
           "irqbalance is running, and may move an interrupt after cqrt has chosen its vector",
-          "start it with --banmod=mlx5_core, or stop it: systemctl disable --now irqbalance");
+          "start it with --banmod=mlx5, or stop it: systemctl disable --now irqbalance");
     }
   }
 
@@ -323,6 +340,7 @@ std::vector<Finding> run_checks(const PlanReport& report, const System& system) 
   std::vector<Finding> findings;
   Examination examine(report, system, findings);
   examine.devices();
+  examine.provider();
   examine.ports();
   examine.device_files();
   examine.locked_memory();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "cli/plan_report.h"
+#include "runtime/device/provider.h"
 
 namespace cqrt::cli {
 
@@ -22,7 +23,9 @@ struct Finding {
   std::string check;
   Status status;
   std::string detail;
-  std::string cure{};  ///< For every warning and failure.
+  std::string cure{};      ///< For every warning and failure.
+  std::string device{};    ///< Only from the provider check,
+  std::string provider{};  ///< with the name of that device's row of traits.
 };
 
 /// What the checks look at, besides the plan.
@@ -34,6 +37,8 @@ struct System {
   std::uint64_t open_files = unlimited;
   /// Why the device cannot be opened; empty if it can.
   std::function<std::string(const std::string& device)> open_fault{};
+  /// The row of traits in use; null if the device cannot be opened.
+  std::function<const detail::Provider*(const std::string& device)> provider{};
 };
 
 /// Changes nothing.

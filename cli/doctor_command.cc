@@ -35,6 +35,14 @@ std::string open_fault(const std::string& device) {
   }
 }
 
+const detail::Provider* provider_of(const std::string& device) {
+  try {
+    return &detail::Provider::of(detail::open_device(device).get());
+  } catch (const Error&) {
+    return nullptr;  // The devices check says why.
+  }
+}
+
 std::string findings_as_text(const std::vector<Finding>& findings) {
   std::string text;
   for (const Finding& finding : findings) {
@@ -50,7 +58,8 @@ std::string findings_as_text(const std::vector<Finding>& findings) {
 int run(const Arguments& arguments) {
   const System system{.locked_bytes = soft_limit(RLIMIT_MEMLOCK),
                       .open_files = soft_limit(RLIMIT_NOFILE),
-                      .open_fault = open_fault};
+                      .open_fault = open_fault,
+                      .provider = provider_of};
   const std::vector<Finding> findings = run_checks(make_report(arguments.request), system);
   std::cout << (arguments.json ? findings_as_json(findings) : findings_as_text(findings));
   if (has_failure(findings)) throw std::runtime_error("a check failed; its cure is in the report");

@@ -75,6 +75,10 @@ std::string findings_as_json(const std::vector<Finding>& findings) {
         {"detail", finding.detail},
         {"cure", text_or_null(finding.cure)},
     });
+    if (finding.check == "provider") {
+      checks.back()["device"] = text_or_null(finding.device);
+      checks.back()["provider"] = text_or_null(finding.provider);
+    }
   }
   return print({{"ok", !has_failure(findings)}, {"checks", checks}});
 }

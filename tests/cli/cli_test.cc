@@ -12,6 +12,7 @@
 #include "affinity/host.h"
 #include "affinity/kernel_files.h"
 #include "cli/checks.h"
+#include "cli/json_output.h"
 #include "cli/plan_tree.h"
 #include "runtime/config/planner.h"
 #include "tests/affinity/expect_text.h"
@@ -171,8 +172,9 @@ TEST_F(CommandTest, DoctorGivesEveryCheckAndItsStatusFollowsThem) {
   const json report = json::parse(outcome.out);
   EXPECT_EQ(outcome.status, report["ok"].get<bool>() ? 0 : 1);
   const std::string text = run({"doctor"}).out;
-  for (const std::string name : {"devices", "ports", "device-files", "locked-memory", "open-files",
-                                 "numa", "irq-affinity", "cpu-quota", "governor", "plan"}) {
+  for (const std::string name :
+       {"devices", "provider", "ports", "device-files", "locked-memory", "open-files", "numa",
+        "irq-affinity", "cpu-quota", "governor", "plan"}) {
     EXPECT_TRUE(mentions(report["checks"].dump(), {'"' + name + '"'}));
     EXPECT_TRUE(mentions(text, {name}));
   }
@@ -215,7 +217,9 @@ class DoctorTest : public ::testing::Test {
 
   test::FakeRoot root;
   PlanReport report{.topology = test::from_xml(test::two_socket_xeon())};
-  System system{.root = root.path(), .open_fault = [](const std::string&) { return ""; }};
+  System system{.root = root.path(),
+                .open_fault = [](const std::string&) { return ""; },
+                .provider = [](const std::string&) { return &detail::Provider::named("mlx5"); }};
 };
 
 TEST_F(DoctorTest, AHealthyMachinePassesEveryCheck) {
@@ -287,6 +291,36 @@ TEST_F(DoctorTest, FindsAnInterruptOnAnotherCpuAndIrqbalance) {
 
   EXPECT_TRUE(
       mentions(complaints(), {"echo 1 > /proc/irq/71/smp_affinity_list", "irqbalance is running"}));
+}
+
+TEST_F(DoctorTest, TheWordToBanInIrqbalanceIsPartOfTheInterruptsName) {
+  root.write("/proc/812/comm", "irqbalance");
+  const std::string text = complaints();
+
+  constexpr std::string_view flag = "--banmod=";
+  ASSERT_TRUE(mentions(text, {flag}));
+  const std::size_t start = text.find(flag) + flag.size();
+  const std::string word = text.substr(start, text.find_first_of(", ", start) - start);
+  EXPECT_FALSE(word.empty());
+  EXPECT_TRUE(mentions("mlx5_comp3@pci:0000:3b:00.0", {word}));
+}
+
+TEST_F(DoctorTest, GivesTheRowOfTraitsOfEachDeviceThatOpens) {
+  const detail::Provider& row = detail::Provider::named("siw");
+  system.provider = [&row](const std::string& name) { return name == "mlx5_0" ? &row : nullptr; };
+
+  const json output = json::parse(findings_as_json(run_checks(report, system)));
+  std::vector<json> found;
+  for (const json& check : output["checks"]) {
+    if (check["name"] == "provider") found.push_back(check);
+  }
+  ASSERT_EQ(found.size(), 2U);
+  EXPECT_EQ(found[0]["device"], "mlx5_0");
+  EXPECT_EQ(found[0]["provider"], "siw");
+  EXPECT_EQ(found[0]["detail"], "mlx5_0 has the traits of 'siw': " + row.describe());
+  EXPECT_EQ(found[1]["device"], "mlx5_1");
+  EXPECT_EQ(found[1]["status"], "skipped");
+  EXPECT_TRUE(found[1]["provider"].is_null());
 }
 
 TEST(PlanTreeTest, DrawsEachThreadOnItsCpu) {

@@ -16,7 +16,8 @@ expect() {
 }
 
 expect 0 '^ok +devices +rxe0 opens' '^ok +ports +rxe0 port 1 is ACTIVE' \
-  '^ok +device-files +/dev/infiniband/uverbs0' -- build/cqrt doctor
+  '^ok +device-files +/dev/infiniband/uverbs0' "^ok +provider +rxe0 has the traits of 'rxe'" \
+  ${CQRT_TEST_SIW_ADDRESS:+"^ok +provider +siw0 has the traits of 'siw': .*release"} -- build/cqrt doctor
 
 expect 1 '^failed +locked-memory +the limit is 64 KiB' 'cure: ulimit -l' -- \
   prlimit --memlock=65536 setpriv --bounding-set=-ipc_lock build/cqrt doctor
