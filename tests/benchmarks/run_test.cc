@@ -275,7 +275,9 @@ class FaultyDevice : public ::testing::TestWithParam<std::tuple<const char*, con
       const Outcome outcome = run_with(options, &testbed);
       const Json results = outcome.json().at("results");
       if (results.empty()) return {};
-      if (results[0].at(expected) == 0) continue;
+      if (requests < 2 || results[0].at(expected) == 0) continue;
+      // What comes after the patience has run out is lost too. A miscount outlasts any patience.
+      if (chosen != Fault::bad_key && results[0].at("lost") > 1 && options.patience < 3s) continue;
       EXPECT_EQ(outcome.status, 1);
       EXPECT_TRUE(has(outcome.messages, std::string(subject) + ": "));
       return results[0];
@@ -309,6 +311,7 @@ class FaultyDevice : public ::testing::TestWithParam<std::tuple<const char*, con
 TEST_P(FaultyDevice, ADroppedCompletionIsReportedAsLost) {
   const Json result = result_with(Fault::no_completion, "lost");
   if (result.empty()) GTEST_SKIP() << "needs a second CPU";
+  EXPECT_EQ(result.at("lost").get<int>(), 1);
   EXPECT_EQ(result.at("duplicated").get<int>() + result.at("failed").get<int>(), 0);
 }
 
@@ -316,7 +319,7 @@ TEST_P(FaultyDevice, ARepeatedCompletionDoesNotMakeUpForTheOneThatItReplaced) {
   const Json result = result_with(Fault::repeated_number, "duplicated");
   if (result.empty()) GTEST_SKIP() << "needs a second CPU";
   EXPECT_EQ(result.at("duplicated").get<int>(), 1);
-  EXPECT_GE(result.at("lost").get<int>(), 1);
+  EXPECT_EQ(result.at("lost").get<int>(), 1);
 }
 
 TEST_P(FaultyDevice, AFailedCompletionIsReportedWithItsStatus) {
