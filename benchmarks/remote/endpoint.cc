@@ -64,7 +64,7 @@ Endpoint::Endpoint(ibv_context* context, const Spec& spec, Role role, const Conf
       traffic_(make_traffic(spec, role, on_change)),
       runtime_(config_for(spec, config), options_for(spec, traffic_)),
       device_(runtime_.attach(context, {.read_events = true})),
-      buffer_(context, spec.buffer_bytes(), remote_access(),
+      buffer_(context, spec.buffer_bytes(), memory_access(),
               runtime_.cores().front().numa().value()) {
   for (unsigned core = 0; core < spec.cores; ++core) {
     Traffic& traffic = *traffic_[core];
@@ -97,6 +97,11 @@ unsigned Endpoint::remote_access() const {
     return spec_.iwarp && spec_.operation == Operation::read ? IBV_ACCESS_REMOTE_WRITE : 0;
   }
   return spec_.operation == Operation::read ? IBV_ACCESS_REMOTE_READ : IBV_ACCESS_REMOTE_WRITE;
+}
+
+unsigned Endpoint::memory_access() const {
+  // Relaxed as in perftest, except where the last byte has to show that the others have landed.
+  return remote_access() | (spec_.watches_memory() ? 0 : IBV_ACCESS_RELAXED_ORDERING);
 }
 
 Region Endpoint::region() const {

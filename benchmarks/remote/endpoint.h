@@ -29,6 +29,8 @@ class Endpoint {
   [[nodiscard]] ibv_qp* qp(unsigned number) const { return qps_[number].get(); }
   /// What the peer may do to the buffers: no more than the test needs.
   [[nodiscard]] unsigned remote_access() const;
+  /// The flags that the buffers are registered with, besides local writes.
+  [[nodiscard]] unsigned memory_access() const;
   [[nodiscard]] Region region() const;
   [[nodiscard]] std::vector<unsigned> cpus() const;
 

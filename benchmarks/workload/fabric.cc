@@ -13,6 +13,9 @@ namespace cqrt::bench {
 namespace {
 
 constexpr std::size_t bytes_per_connection = 2 * cache_line;
+// Relaxed as in perftest. Nothing reads this memory, and a device may ignore the flag.
+constexpr unsigned access =
+    IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
 
 }  // namespace
 
@@ -27,9 +30,7 @@ Fabric::Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::siz
     : gid_index_(gid_index),
       memory_(connections * bytes_per_connection),
       pd_(own("ibv_alloc_pd", testing::alloc_pd(context), testing::dealloc_pd)),
-      region_(own("ibv_reg_mr",
-                  testing::reg_mr(pd_.get(), memory_.data(), memory_.size(),
-                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE),
+      region_(own("ibv_reg_mr", testing::reg_mr(pd_.get(), memory_.data(), memory_.size(), access),
                   testing::dereg_mr)) {}
 
 Fabric::~Fabric() = default;
