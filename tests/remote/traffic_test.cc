@@ -5,6 +5,8 @@
 #include <cqrt/testing.h>
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "benchmarks/remote/endpoint.h"
 #include "tests/support/waiting.h"
 
@@ -22,12 +24,15 @@ struct End {
                      .budget = 1,
                      .on_completions = [this](Batch batch) { deliver(batch); }})) {
     for (unsigned number = 0; number < spec.qps; ++number) {
-      qps.push_back(buffer.create_qp(queue.cq(), spec.tx_depth, spec.rx_depth, spec.inline_size));
+      qps.push_back(buffer.create_qp(queue.cq(), std::max(spec.tx_depth, spec.send_depth(role)),
+                                     std::max(spec.rx_depth, spec.receive_depth(role)),
+                                     spec.inline_size));
       traffic.add(qps.back().get(), number, buffer.mr());
     }
   }
 
   void deliver(Batch batch) {
+    if (deaf) return;
     if (++batches != dropped) traffic.handle(batch);
     if (batches == repeated) traffic.handle(batch);
   }
@@ -41,6 +46,7 @@ struct End {
     return tally;
   }
 
+  bool deaf = false;
   unsigned batches = 0;
   unsigned dropped = 0;
   unsigned repeated = 0;
@@ -112,6 +118,30 @@ TEST(TrafficTest, EveryShapeOfStreamDeliversAllItsMessages) {
           << client.faults.first_failure << listener.faults.first_failure;
     }
   }
+}
+
+TEST(TrafficTest, OnIwarpCreditsKeepEveryShapeOfStreamGoing) {
+  for (const std::uint32_t rx_depth : {1, 2, 5, 7, 70}) {
+    Spec spec{.qps = 2, .tx_depth = 64, .rx_depth = rx_depth, .iterations = 203, .iwarp = true};
+    for (const std::uint32_t post_list : {1U, rx_depth - spec.credit_size() + 1}) {
+      spec.post_list = post_list;
+      SCOPED_TRACE(describe(spec));
+      Pair pair(spec);
+      pair.start_and_run();
+      const Tally client = pair.client.tally();
+      const Tally listener = pair.listener.tally();
+      EXPECT_EQ(listener.arrived, 2 * 203U);
+      EXPECT_EQ(client.busy_qps + listener.busy_qps, 0U);
+      EXPECT_FALSE(client.faults.any() || listener.faults.any());
+    }
+  }
+}
+
+TEST(TrafficTest, OnIwarpNothingIsSentThatWouldFindNoReceive) {
+  Pair pair({.tx_depth = 64, .rx_depth = 8, .iterations = 100, .iwarp = true});
+  pair.listener.deaf = true;
+  pair.start_and_run();
+  EXPECT_EQ(pair.client.tally().posted, 8U);
 }
 
 TEST(TrafficTest, EachPingIsTimedOnce) {
@@ -201,6 +231,26 @@ TEST(EndpointTest, RunsForADurationAndOpensOnlyWhatTheTestNeeds) {
   EXPECT_GT(sent.posted, 0U);
   EXPECT_TRUE(test::eventually([&] { return listener.tally().arrived == sent.posted; }));
   EXPECT_FALSE(sent.faults.any() || listener.finish(true).faults.any());
+}
+
+TEST(EndpointTest, OrderingIsRelaxedUnlessTheTestWatchesMemory) {
+  const testing::SoftDevice device;
+  for (const Operation operation : operations) {
+    for (const Metric metric : {Metric::bandwidth, Metric::latency}) {
+      const Endpoint end(device.context(), {operation, metric}, Role::listener, {}, [] {});
+      const std::string name = test_name(operation, metric);
+      EXPECT_EQ((end.memory_access() & IBV_ACCESS_RELAXED_ORDERING) == 0, name == "write_lat")
+          << name;
+    }
+  }
+}
+
+TEST(EndpointTest, OnIwarpAReaderTakesRemoteWritesButGivesNoKey) {
+  const testing::SoftDevice device;
+  const Endpoint client(device.context(), {.operation = Operation::read, .iwarp = true},
+                        Role::client, {}, [] {});
+  EXPECT_EQ(client.remote_access(), IBV_ACCESS_REMOTE_WRITE);
+  EXPECT_EQ(client.region().key, 0U);
 }
 
 }  // namespace
