@@ -69,6 +69,7 @@ TEST(PropertyTest, OverlappingFaultsKeepEveryGuaranteeOnTheSoftwareDevice) {
 }
 
 TEST(PropertyTest, OverlappingFaultsKeepEveryGuaranteeUnderEachProfile) {
+  if (environment("CQRT_TEST_GUEST", "") == "1") GTEST_SKIP() << "The host runs these faster.";
   std::uint64_t seed = 100;
   for (const std::string_view profile : soft::profile_names()) {
     SCOPED_TRACE(profile);
