@@ -9,7 +9,9 @@ namespace cqrt::soak {
 struct Allowances {
   bool drains = true;         ///< `retire` can confirm the drain of a QP with no SRQ.
   bool drains_on_srq = true;  ///< Where either is false, it must say EOPNOTSUPP and not wait.
-  bool always_ends_srq_drains = true;  ///< Otherwise such a `retire` may time out.
+  /// Otherwise only a QP that failed by itself can drain on an SRQ. For another, `retire` gives
+  /// EOPNOTSUPP or times out.
+  bool always_ends_srq_drains = true;
   bool resizes = true;
   bool unsignalled_sends = true;
   bool keeps_entries = true;    ///< A CQ still gives the entries of a QP that has been destroyed.

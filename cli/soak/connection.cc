@@ -248,7 +248,10 @@ bool Connection::may_fail_to_retire(int error) const {
   const CheckedQueue::History& first = sends_.queue.history;
   const CheckedQueue::History& second = receives_.queue.history;
   if (error == ETIMEDOUT) return may_time_out();
-  if (error == EOPNOTSUPP) return !can_drain();
+  if (error == EOPNOTSUPP) {
+    return !can_drain() || (traffic_ == Traffic::sends_to_srq &&
+                            !stage_.adapter.allowances().always_ends_srq_drains);
+  }
   if (error == EOVERFLOW) {
     return sends_.queue.errors.may_overrun || receives_.queue.errors.may_overrun;
   }
