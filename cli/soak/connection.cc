@@ -1,7 +1,5 @@
 #include "cli/soak/connection.h"
 
-#include <cqrt/core.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>
@@ -69,8 +67,11 @@ void Connection::violation(Count count, const std::string& message, std::uint64_
 
 /// Only then does the reference know what a CQ holds without a drain.
 bool Connection::completes_as_it_posts() const {
+  const Allowances& allowances = stage_.adapter.allowances();
+  // Where markers do not come back, nor may what is posted to a QP that has failed.
   return traffic_ == Traffic::writes && stage_.adapter.soft() != nullptr && !stage_.killed &&
-         !stage_.may_hang && (!stopped_ || stage_.adapter.allowances().keeps_entries);
+         !stage_.may_hang && (!stopped_ || allowances.keeps_entries) &&
+         (!sabotaged_ || allowances.drains);
 }
 
 void Connection::fence() {
@@ -185,12 +186,17 @@ void Connection::release(bool through_send_queue, const Action& then) {
     });
   };
   const auto released = [this, stage = shared_stage_.lock(), &owner, then] {
-    // The destructor of the owner does not wait for a host's core, which then takes the callback.
-    const bool handed_over = owner.history.discarding && this_core() != owner.ref().core();
-    (handed_over ? other_than(owner) : owner).run_alone([&] {
+    const Action finish = [&] {
       on_released();
       then();
-    });
+    };
+    // An owner that is destroyed may hand the callback to the other queue, and nothing tells which
+    // of the two it runs on.
+    if (owner.history.discarding && &other_than(owner) != &owner) {
+      finish();
+    } else {
+      owner.run_alone(finish);
+    }
     stage->fulfil();
   };
   end_through(owner, then,
