@@ -68,10 +68,11 @@ void Connection::violation(Count count, const std::string& message, std::uint64_
 /// Only then does the reference know what a CQ holds without a drain.
 bool Connection::completes_as_it_posts() const {
   const Allowances& allowances = stage_.adapter.allowances();
-  // Where markers do not come back, nor may what is posted to a QP that has failed.
+  // Elsewhere the flushes of a failed QP may never come, or be made only by a later poll.
+  const bool flushes_at_once = allowances.drains && allowances.keeps_entries;
   return traffic_ == Traffic::writes && stage_.adapter.soft() != nullptr && !stage_.killed &&
          !stage_.may_hang && (!stopped_ || allowances.keeps_entries) &&
-         (!sabotaged_ || allowances.drains);
+         (!sabotaged_ || flushes_at_once);
 }
 
 void Connection::fence() {
