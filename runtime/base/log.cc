@@ -161,9 +161,9 @@ class Log::Backlog final : public spdlog::sinks::base_sink<spdlog::details::null
       const std::uint64_t count = dropped_ - std::exchange(reported_, dropped_);
       lock.unlock();
       direct_.log(std::max(spdlog::level::warn, direct_.level()),
-                  std::to_string(count) +
-                      " log lines were dropped, because they came faster than on_log or standard "
-                      "error took them");
+                  "{} log lines were dropped, because they came faster than on_log or standard "
+                  "error took them",
+                  count);
       lock.lock();
     }
     if (stopping_ || pool_->queue_size() != 0) return;

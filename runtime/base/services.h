@@ -14,18 +14,27 @@ namespace cqrt::detail {
 
 /// What every part of one runtime uses. Handles share it, so it may outlive the Runtime; its
 /// address is the runtime's identity in a ThreadRole.
-struct Services {
+struct Services : private Message {
   /// `start_watchdog` runs on the housekeeping thread, and so never after that has stopped.
   Services(LogLevel level, Log::Callback on_log, std::function<void()> start_watchdog)
-      : watchdog([this, start = std::move(start_watchdog)] { housekeeping.mailbox().post(start); }),
+      : watchdog([this] { housekeeping.mailbox().send(*this); }),
         log(level, std::move(on_log), watchdog),
-        events(watchdog, fork) {}
+        events(watchdog, fork),
+        start_watchdog_(std::move(start_watchdog)) {}
+  virtual ~Services() = default;
 
   Reactor housekeeping;  ///< The Housekeeper serves it.
   ForkGuard fork;
   WatchdogSwitch watchdog;
   Log log;
   EventThread events;
+
+ private:
+  // A thread that wakes sends this, so it must need no memory. Only a watchdog that has started can
+  // be turned off, so it is never sent twice at once.
+  void deliver() noexcept override { start_watchdog_(); }
+
+  std::function<void()> start_watchdog_;
 };
 
 }  // namespace cqrt::detail

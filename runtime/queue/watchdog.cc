@@ -1,6 +1,7 @@
 #include "runtime/queue/watchdog.h"
 
 #include <algorithm>
+#include <new>
 #include <utility>
 
 #include "runtime/queue/close.h"
@@ -25,24 +26,31 @@ void Watchdog::watch(const Activity& activity, std::optional<unsigned> core) {
       {.activity = &activity, .kind = core ? Kind::core : Kind::worker, .core = core.value_or(0)});
 }
 
-void Watchdog::start() {
+// A host may outlive a shortage of memory, which therefore costs only reports.
+
+void Watchdog::start() noexcept {
   if (limit_ <= Duration::zero()) return;
-  services_.housekeeping.timers().after(std::max(limit_ / 4, shortest_period), [this] { look(); });
+  try {
+    services_.housekeeping.timers().after(std::max(limit_ / 4, shortest_period),
+                                          [this] { look(); });
+  } catch (const std::bad_alloc&) {
+    services_.watchdog.turn_off();  // The next thread that wakes tries again.
+  }
 }
 
-void Watchdog::look() {
-  const Time now = Clock::now();
-  bool called = false;
-  std::vector<Stuck> stuck;
-  for (Thread& thread : threads_) {
-    called |= thread.calls != thread.activity->calls();
-    look_at(thread, now, stuck);
-  }
-  {
+void Watchdog::look() noexcept {
+  const bool called = std::ranges::any_of(
+      threads_, [](const Thread& thread) { return thread.calls != thread.activity->calls(); });
+  try {
+    const Time now = Clock::now();
+    std::vector<Stuck> stuck;
+    for (Thread& thread : threads_) look_at(thread, now, stuck);
+    look_at_closes(now);
     const std::lock_guard lock(stuck_mutex_);
     stuck_ = std::move(stuck);
+  } catch (const std::bad_alloc&) {
+    // The next look finds the same.
   }
-  look_at_closes(now);
 
   if (called || !runtime_idle()) return start();
   services_.watchdog.turn_off();

@@ -27,7 +27,7 @@ class Watchdog {
   /// `core` is empty for a worker.
   void watch(const Activity& activity, std::optional<unsigned> core);
   /// Looks regularly, until the runtime is idle.
-  void start();
+  void start() noexcept;
 
   /// Adds the callbacks that are stuck now. `into` must have every core.
   void read(Stats& into) const;
@@ -52,7 +52,7 @@ class Watchdog {
 
   /// No thread that runs callbacks is awake, and no queue is closing.
   [[nodiscard]] bool runtime_idle() const;
-  void look();
+  void look() noexcept;
   void look_at(Thread& thread, Time now, std::vector<Stuck>& stuck);
   [[nodiscard]] std::string describe(const Thread& thread, const QueueState* queue, unsigned core,
                                      Duration time) const;

@@ -112,7 +112,7 @@ TEST(StuckOnEvent, IsNamedAndHoldsUpNeitherTheWatchdogNorAnotherDevice) {
   ASSERT_TRUE(stuck.holds());
 
   EXPECT_TRUE(eventually([&] { return rig.logged("on_event of device 'soft' has held"); }));
-  EXPECT_GT(rig.runtime->stats().on_event_stuck, 0ms);
+  EXPECT_TRUE(eventually([&] { return rig.runtime->stats().on_event_stuck > 0ms; }));
   {
     // This retirement needs an event, which on_event cannot be told of yet.
     const Queue queue = rig.runtime->create_queue(other, {.on_completions = [](Batch) {}});

@@ -15,11 +15,13 @@
 
 namespace {
 std::atomic<bool> all_out_of_memory = false;
+std::atomic<unsigned> refusals = 0;      // While all are out of memory.
 thread_local int allocations_left = -1;  // Negative for no limit.
 }  // namespace
 
 void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
-  if (all_out_of_memory || allocations_left == 0) return nullptr;
+  if (all_out_of_memory) return ++refusals, nullptr;
+  if (allocations_left == 0) return nullptr;
   if (allocations_left > 0) --allocations_left;
   return std::malloc(std::max<std::size_t>(size, 1));
 }
@@ -106,10 +108,9 @@ TEST(OutOfMemory, EachCallSaysSoWhicheverAllocationFailsAndHoldsUpNoClose) {
   }
 }
 
-TEST(OutOfMemory, PostsAndFencesThatWereAcceptedNeedNoMore) {
-  // The watchdog's timers allocate.
+TEST(OutOfMemory, PostsAndFencesThatWereAcceptedNeedNoMoreAndNorDoesTheWatchdog) {
   const Rig rig({.workers = 1, .soft = SoftOptions{}, .adjust = [](Config& config) {
-                   config.stall_limit = {};
+                   config.stall_limit = std::chrono::milliseconds(1);
                  }});
   const std::array queues = {rig.queue({.on_completions = [](Batch) {}}), rig.queue({})};
   std::atomic<unsigned> ran = 0;
@@ -128,11 +129,12 @@ TEST(OutOfMemory, PostsAndFencesThatWereAcceptedNeedNoMore) {
   }
 
   all_out_of_memory = true;
+  const bool watchdog_was_refused = eventually([] { return refusals != 0; });
   core.open();
   const bool done = eventually(all_ran);
   all_out_of_memory = false;
 
-  EXPECT_TRUE(done);
+  EXPECT_TRUE(watchdog_was_refused && done);
 }
 
 bool is_mapped(const ibv_wc* entry) {

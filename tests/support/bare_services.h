@@ -10,7 +10,7 @@ struct BareServices : detail::Services {
   BareServices() : Services(LogLevel::off, {}, [] {}) {}
   BareServices(const BareServices&) = delete;
   BareServices& operator=(const BareServices&) = delete;
-  ~BareServices() { housekeeping.mailbox().close(); }
+  ~BareServices() override { housekeeping.mailbox().close(); }
 };
 
 }  // namespace cqrt::test
