@@ -99,12 +99,12 @@ void EndpointState::close() noexcept {
   if (fork_.in_child()) return;
   const std::lock_guard lock(mutex_);
   if (std::exchange(closing_, true)) return;
-  const auto self = shared_from_this();
   // Refused only by a closing queue, whose `on_closed` then ends the endpoint.
-  retirements_->retire(queue_, {.qp = qp_,
-                                .destroy_qp = [self](ibv_qp*) { self->destroy_qp(); },
-                                .released = [self] { self->on_released(); },
-                                .limit = retire_limit});
+  retirements_->retire(queue_,
+                       {.qp = qp_,
+                        .destroy_qp = [self = shared_from_this()](ibv_qp*) { self->destroy_qp(); },
+                        .released = [self = shared_from_this()] { self->on_released(); },
+                        .limit = retire_limit});
 }
 
 void EndpointState::on_released() {

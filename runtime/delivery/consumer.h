@@ -48,6 +48,7 @@ class Consumer {
     virtual ~Callback() = default;
 
     std::shared_ptr<void> run(Activity& activity) noexcept final;
+    [[nodiscard]] const std::shared_ptr<void>& owner() const { return owner_; }
 
    private:
     Consumer& consumer_;

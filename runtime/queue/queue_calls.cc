@@ -11,18 +11,21 @@ namespace cqrt::detail {
 class QueueState::Post : public Consumer::Callback, public Message {
  public:
   Post(QueueState& queue, std::function<void()> function)
-      : Callback(queue.consumer, queue.shared_from_this(), std::move(function)), queue_(queue) {
+      : Callback(queue.consumer, queue.shared_from_this(), std::move(function)) {
     lane = &queue.lane_;
   }
 
   void deliver() noexcept override {
-    const std::shared_ptr<QueueState> queue = queue_.shared_from_this();
+    const std::shared_ptr<QueueState> queue = shared_queue();
     queue->consumer.run_in_order(std::unique_ptr<Callback>(this), queue->home().activity());
     queue->release(Hold::call);
   }
 
  protected:
-  QueueState& queue_;
+  /// A share of its own, since running the callback deletes this object.
+  [[nodiscard]] std::shared_ptr<QueueState> shared_queue() const {
+    return std::static_pointer_cast<QueueState>(owner());
+  }
 };
 
 class QueueState::Fence final : public Post, private Milestone {
@@ -32,10 +35,10 @@ class QueueState::Fence final : public Post, private Milestone {
 
  private:
   // The hold keeps the queue on its core.
-  void deliver() noexcept override { queue_.poller->after_polling(*this); }
+  void deliver() noexcept override { shared_queue()->poller->after_polling(*this); }
 
   void pass() noexcept override {
-    const std::shared_ptr<QueueState> queue = queue_.shared_from_this();
+    const std::shared_ptr<QueueState> queue = shared_queue();
     if (queue->consumer.waiters() != nullptr && !std::exchange(polled_, true)) {
       return queue->poller->after_taking(*this);
     }

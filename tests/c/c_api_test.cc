@@ -13,34 +13,18 @@
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
-#include <new>
 #include <stdexcept>
 #include <string>
 #include <thread>
 #include <vector>
 
 #include "tests/c/echo_daemon.h"
+#include "tests/support/allocations.h"
 #include "tests/support/link.h"
 #include "tests/support/waiting.h"
 
 // C structs are filled as C fills them: what is not named is zero.
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
-
-namespace {
-thread_local std::size_t allocations = 0;
-thread_local bool out_of_memory = false;
-}  // namespace
-
-void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
-  ++allocations;
-  return out_of_memory ? nullptr : std::malloc(size + (size == 0 ? 1 : 0));
-}
-void* operator new(std::size_t size) {
-  if (void* const memory = operator new(size, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace cqrt::test {
 namespace {
@@ -246,10 +230,10 @@ TEST_F(CApiTest, AHostDrivesACoreAndNeitherCompletionsNorLeasesAllocate) {
     cqrt_lease_drop(&lease);
   };
   for (std::uint64_t wr_id = 0; wr_id < 10; ++wr_id) deliver(wr_id);
-  const std::size_t before = allocations;
+  const std::size_t before = allocations_of_this_thread();
   ASSERT_GT(before, 0U);
   for (std::uint64_t wr_id = 0; wr_id < 1000; ++wr_id) deliver(wr_id);
-  EXPECT_EQ(allocations, before);
+  EXPECT_EQ(allocations_of_this_thread(), before);
 }
 
 TEST_F(CApiTest, AHostsLoopLearnsThatItsCoreHasEnded) {
@@ -316,9 +300,9 @@ TEST_F(CApiTest, NoExceptionCrossesACall) {
   EXPECT_TRUE(fails(cqrt_runtime_create(nullptr, &options, &runtime), EINTR, "threw"));
   EXPECT_EQ(runtime, nullptr);
 
-  out_of_memory = true;
+  allow_allocations(0);
   const int result = cqrt_config_create(&config);
-  out_of_memory = false;
+  allow_allocations(any_number);
   EXPECT_TRUE(fails(result, ENOMEM, "out of memory"));
 }
 

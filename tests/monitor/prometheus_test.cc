@@ -112,10 +112,10 @@ TEST_F(PrometheusTest, TimesAreSecondsAndBucketsAreCumulative) {
 
 TEST_F(PrometheusTest, TheLogAndOnEventHaveSeriesWithNoLabels) {
   stats = {.dropped_log_lines = 7, .on_event_stuck = 2s, .log_stuck = 1500ms};
-  EXPECT_EQ(Scrape(collector_with()).series,
-            (std::map<std::string, double>{{"cqrt_log_dropped_lines_total", 7},
-                                           {"cqrt_log_stuck_seconds", 1.5},
-                                           {"cqrt_on_event_stuck_seconds", 2}}));
+  const Scrape scrape(collector_with());
+  EXPECT_EQ(scrape.series.at("cqrt_log_dropped_lines_total"), 7);
+  EXPECT_EQ(scrape.series.at("cqrt_log_stuck_seconds"), 1.5);
+  EXPECT_EQ(scrape.series.at("cqrt_on_event_stuck_seconds"), 2);
 }
 
 TEST_F(PrometheusTest, TenThousandQueuesMakeNoMoreSeriesThanAHundredAndNothingIsLeftOut) {

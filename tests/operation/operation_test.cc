@@ -16,7 +16,7 @@
 
 #include "examples/detached.h"
 #include "examples/loopback.h"
-#include "tests/operation/allocation_count.h"
+#include "tests/support/allocations.h"
 #include "tests/support/failing_polls.h"
 #include "tests/support/rig.h"
 
@@ -540,7 +540,7 @@ struct Succession {
   }
 
   /// Whether the second endpoint works, once the first has closed and all else has been handled.
-  bool second_is_open() {
+  [[nodiscard]] bool second_is_open() const {
     Journal<int> steps;
     Callback write([&](const ibv_wc& completion) { steps.add(completion.status); });
     return closed.reaches(1) && !queue.queue().fence([&] { steps.add(0); }) && steps.reaches(1) &&

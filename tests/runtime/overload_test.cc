@@ -7,30 +7,11 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
-#include <cstdlib>
-#include <new>
+#include <chrono>
 
+#include "tests/support/allocations.h"
 #include "tests/support/link.h"
 #include "tests/support/rig.h"
-
-namespace {
-std::atomic<bool> all_out_of_memory = false;
-std::atomic<unsigned> refusals = 0;      // While all are out of memory.
-thread_local int allocations_left = -1;  // Negative for no limit.
-}  // namespace
-
-void* operator new(std::size_t size, const std::nothrow_t&) noexcept {
-  if (all_out_of_memory) return ++refusals, nullptr;
-  if (allocations_left == 0) return nullptr;
-  if (allocations_left > 0) --allocations_left;
-  return std::malloc(std::max<std::size_t>(size, 1));
-}
-void* operator new(std::size_t size) {
-  if (void* const memory = operator new(size, std::nothrow)) return memory;
-  throw std::bad_alloc();
-}
-void operator delete(void* memory) noexcept { std::free(memory); }
-void operator delete(void* memory, std::size_t) noexcept { std::free(memory); }
 
 namespace cqrt::test {
 namespace {
@@ -97,9 +78,9 @@ TEST(OutOfMemory, EachCallSaysSoWhicheverAllocationFailsAndHoldsUpNoClose) {
   for (unsigned index = 0; index < calls.size(); ++index) {
     int allowed = 0;
     for (std::error_code error;; ++allowed) {
-      allocations_left = allowed;
+      allow_allocations(allowed);
       error = calls[index]();
-      allocations_left = -1;
+      allow_allocations(any_number);
       if (!error) break;
       ASSERT_EQ(error, std::errc::not_enough_memory);
     }
@@ -128,11 +109,11 @@ TEST(OutOfMemory, PostsAndFencesThatWereAcceptedNeedNoMoreAndNorDoesTheWatchdog)
     }
   }
 
-  all_out_of_memory = true;
-  const bool watchdog_was_refused = eventually([] { return refusals != 0; });
+  refuse_allocations_on_every_thread(true);
+  const bool watchdog_was_refused = eventually([] { return refusals_on_every_thread() != 0; });
   core.open();
   const bool done = eventually(all_ran);
-  all_out_of_memory = false;
+  refuse_allocations_on_every_thread(false);
 
   EXPECT_TRUE(watchdog_was_refused && done);
 }

@@ -141,7 +141,9 @@ TEST(Providers, AQpOnAnSrqIsRetiredOnlyWhereTheLastWqeEventCanCome) {
     const Rig rig(like(name));
     const Queue queue = rig.queue({.on_completions = [](Batch) {}});
     const Link link({.send_cq = queue.cq(), .srq = true});
-    EXPECT_EQ(retire(queue, link.qp()).value(), name == "qedr" || name == "bnxt_re" ? EOPNOTSUPP : 0) << name;
+    EXPECT_EQ(retire(queue, link.qp()).value(),
+              name == "qedr" || name == "bnxt_re" ? EOPNOTSUPP : 0)
+        << name;
   }
 }
 

@@ -141,7 +141,7 @@ int get_async_event(ibv_context* context, ibv_async_event* event);
 void ack_async_event(ibv_context* context, ibv_async_event* event);
 
 /// Connects two new RC QPs of one device to each other, on its first active port. Without
-/// `gid_index` it finds a GID that works. Throws Error.
+/// `gid_index` it finds a GID that works. Throws Error, also on iWARP, where only rdma_cm connects.
 void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index = {});
 
 }  // namespace cqrt::testing
