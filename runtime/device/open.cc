@@ -1,11 +1,14 @@
 #include "runtime/device/open.h"
 
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include <cerrno>
+#include <list>
 #include <span>
 
 #include "runtime/base/errors.h"
+#include "runtime/base/owned_fd.h"
 #include "runtime/base/text.h"
 #include "runtime/soft/device.h"
 
@@ -22,6 +25,16 @@ std::string describe_choice(int error) {
   if (error == ENOSYS) return "the kernel offers no RDMA (is the ib_uverbs module loaded?)";
   if (error != 0) return "ibv_get_device_list failed: " + errno_code(error).message();
   return "this machine has none (is ibverbs-providers installed, and /dev/infiniband visible?)";
+}
+
+/// When libibverbs runs out of fds, it says that there is no device, or no RDMA at all.
+void refuse_without_spare_fds(const std::string& name) {
+  constexpr unsigned fds_of_a_listing = 4;
+  const std::string label = name.empty() ? "the first RDMA device" : "device " + quote(name);
+  std::list<OwnedFd> spare;
+  while (spare.size() < fds_of_a_listing) {
+    spare.emplace_back(eventfd(0, EFD_CLOEXEC), "ibv_get_device_list", label.c_str());
+  }
 }
 
 std::shared_ptr<ibv_context> open_context(ibv_device* device) {
@@ -57,6 +70,7 @@ std::shared_ptr<ibv_context> open_device(const std::string& name) {
   for (ibv_device* device : std::span(list.get(), count)) {
     if (name.empty() || name == ibv_get_device_name(device)) return open_context(device);
   }
+  refuse_without_spare_fds(name);
   throw make_error(ENODEV, "no RDMA device" + (name.empty() ? "" : " named " + quote(name)) + ": " +
                                describe_choice(error) + "; 'soft' names the software device");
 }

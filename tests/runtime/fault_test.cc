@@ -482,10 +482,9 @@ TEST(Contained, RunningOutOfFdsAtAnyStepOfOpenIsAnErrorThatLeaksNothingAndARetry
     limit.reset();
     EXPECT_TRUE(eventually([&] { return open_fds() == fds; })) << error.what();
     if (!error.code()) break;
-    EXPECT_TRUE(mentions(error, "device '")) << error.what();
-    if (rig.soft) {
-      EXPECT_TRUE(error.code().value() == EMFILE && mentions(error, "ulimit -n")) << error.what();
-    }
+    EXPECT_TRUE(error.code().value() == EMFILE && mentions(error, "device '") &&
+                mentions(error, "ulimit -n"))
+        << error.what();
   }
   EXPECT_GE(failures, 2U);  // The async fd and the channel.
   EXPECT_TRUE(Probe(rig, rig.runtime->open(device_under_test())).works());
