@@ -99,6 +99,8 @@ TEST_P(EachProfile, ReleaseEndsManyQpsWithNoFaultAndNoLateCompletion) {
 
 TEST_P(EachProfile, ARefusedDestroyOrResizeDoesNoHarm) {
   const bool fragile = is_one_of({"bnxt_re", "siw"});
+  ibv_cq* const cq = queue.cq();
+  ibv_comp_channel* const channel = cq->channel;
   rig.soft->fail_call(1, ENOMEM, "ibv_resize_cq");
   EXPECT_TRUE(queue.resize(1000));
   {
@@ -111,8 +113,13 @@ TEST_P(EachProfile, ARefusedDestroyOrResizeDoesNoHarm) {
   rig.device = {};
 
   EXPECT_EQ(rig.soft->counts().harmful_calls, 0U);
-  EXPECT_EQ(rig.soft->counts().open_cqs, fragile ? 1U : 0U);
   EXPECT_EQ(rig.logged("QPs still use", "leaked"), fragile);
+  ASSERT_EQ(rig.soft->counts().open_cqs, fragile ? 1U : 0U);
+  if (!fragile) return;
+  // What cqrt leaked on purpose. Here, freeing it only counts as harmful.
+  EXPECT_EQ(testing::destroy_cq(cq), 0);
+  EXPECT_EQ(testing::destroy_comp_channel(channel), 0);
+  EXPECT_EQ(rig.soft->counts().harmful_calls, 1U);
 }
 
 TEST_P(EachProfile, AFenceAndACloseCoverAllThatTheCqHolds) {
