@@ -2,6 +2,8 @@
 
 #include <infiniband/verbs.h>
 
+#include <csignal>
+
 #include "benchmarks/cm/fail.h"
 
 namespace cqrt::bench {
@@ -14,6 +16,8 @@ inline bool is_iwarp(const ibv_context* context) {
 
 /// All that is left for the owner of an iWARP QP to do, before it connects or accepts.
 inline void prepare_iwarp_qp(ibv_qp* qp, unsigned remote_access) {
+  // Soft-iWARP writes to its socket inside ibv_post_send, and the peer may have closed that.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
   attributes.qp_access_flags = remote_access;

@@ -1,3 +1,4 @@
+#include <csignal>
 #include <iostream>
 #include <stdexcept>
 
@@ -52,6 +53,8 @@ void run(int argc, char** argv) {
       .time = std::chrono::seconds(arguments.number("seconds", 5, 1, week)),
   };
 
+  // Soft-iWARP writes to its socket inside ibv_post_send, and the daemon may have closed that.
+  static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
   const std::vector<std::string>& words = arguments.words();
   Client client(words[0], std::chrono::seconds(arguments.number("timeout", 30, 1, week)));
   load.offset = arguments.number("offset", 0, 0, client.disk_size());

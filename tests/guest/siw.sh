@@ -10,6 +10,11 @@ address=${CQRT_TEST_SIW_ADDRESS-}
 ulimit -l unlimited # siw in Linux 6.1 holds root to the limit too.
 clean='all(.results[]; .lost + .duplicated + .failed == 0)'
 
+# A post that races with the peer's end raises the signal, and too seldom for a test to wait for.
+expect_no_sigpipe() {
+  (($(sed -n 's/^SigIgn:\t/0x/p' "/proc/$1/status") & 1 << 12)) || give_up "$1 to ignore SIGPIPE"
+}
+
 step "two hosts"
 taskset -c 2-3 build/cqrt bench --listen -d siw0 -p 0 --forever --timeout 60 \
   >/dev/null 2>"$work/listener.err" &
@@ -31,6 +36,8 @@ first=$!
 is_measuring() { [[ $(rdma resource show siw0) == *" qp 4 "* ]]; }
 await "two QPs at each end" is_measuring
 expect_failure 1 "busy with another client" "${client[@]}"
+expect_no_sigpipe "$first"
+expect_no_sigpipe "$listener"
 kill -KILL "$listener"
 expect_exit 1 "$first" "$work/client.err" "lost the peer"
 expect_failure 1 "is \`cqrt bench --listen\` running" "${client[@]}"
@@ -76,6 +83,7 @@ await "an idle daemon" is_idle
 
 step "blockd stops under load"
 start_load "$work/last.log"
+expect_no_sigpipe "$load"
 kill -TERM "$daemon"
 expect_exit 0 "$daemon" "$work/daemon.log" stopped
 expect_exit 1 "$load" "$work/last.log" connection
