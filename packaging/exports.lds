@@ -16,6 +16,7 @@ CQRT_CXX_0.1 {
 
     /* Free functions. */
     _ZN4cqrt9this_coreEv;
+    _ZN4cqrt8parallelERKSt8function*;
 
     /* cqrt::testing. */
     _ZN4cqrt7testing*;

@@ -24,6 +24,7 @@ std::string QueueState::label_for(std::uint64_t id, const std::string& name) {
 
 QueueStats QueueState::stats() const {
   QueueStats stats{.id = id(), .name = name_, .core = home_->index()};
+  stats.holder_core = stats.core;
   counters.read(stats);
   cq.read(stats);
   consumer.read(stats, counters.batches.get());

@@ -7,6 +7,7 @@
 #include <cqrt/core.h>
 #include <cqrt/device.h>
 #include <cqrt/error.h>
+#include <cqrt/parallel.h>
 #include <cqrt/queue.h>
 #include <cqrt/runtime.h>
 #include <cqrt/stats.h>

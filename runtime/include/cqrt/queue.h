@@ -180,6 +180,15 @@ struct QueueOptions {
   /// use the CQ, and ETIMEDOUT that the host has read one of the CQ's async events and has not
   /// acked it.
   std::function<void(std::error_code)> on_closed{};
+
+  /// Lets an idle core of the same group run the queue's callbacks while its own core cannot keep
+  /// up. They still run one at a time and in order, but must not use state that belongs to one
+  /// core. Queues made `with` each other move together, and only if all of them are movable. If
+  /// cqrt chooses the core, it takes the one with the least measured load.
+  bool movable = false;
+  /// For a wait object: the thread in `wait` polls the CQ itself, and the kernel wakes it with no
+  /// thread between. The queue gets a completion channel of its own, which costs an fd.
+  bool direct = false;
 };
 
 }  // namespace cqrt

@@ -21,6 +21,13 @@ struct Histogram {
   std::uint64_t sum = 0;
 };
 
+/// Who polls a queue. Its core lends a hot queue to the threads that serve it.
+enum class Holder {
+  core,    ///< A core's own thread.
+  pool,    ///< A core's workers.
+  waiter,  ///< The threads that call `wait` on a direct wait object.
+};
+
 struct QueueStats {
   std::uint64_t id = 0;  ///< Unique in its runtime, which names need not be.
   std::string name{};
@@ -36,6 +43,10 @@ struct QueueStats {
   unsigned ring_size = 0;    ///< The limit of `ring_fill`; zero if the core calls the handler.
   std::chrono::nanoseconds handoff_delay{};  ///< From poll to handler: a moving average.
   std::chrono::nanoseconds handler_time{};   ///< Time to handle one batch: a moving average.
+  Holder holder = Holder::core;
+  unsigned holder_core = 0;  ///< The core that the holder works for: `core`, unless it has moved.
+  std::uint64_t loans = 0;   ///< Times that it was lent to a pool or to waiters.
+  std::uint64_t moves = 0;   ///< Times that a movable queue went to another core, or came home.
 };
 
 /// A callback that has held its thread for longer than the config's `stall_limit`, and still does.
