@@ -555,6 +555,50 @@ TEST_F(CApiTest, AnOlderCallersStructIsNeitherReadNorWrittenPastItsSize) {
   EXPECT_EQ(stats.struct_size, offsetof(cqrt_queue_stats, completions));
 }
 
+TEST_F(CApiTest, TheHolderLiesBeyondTheReleasedStatsAndIsNotWrittenForTheirCaller) {
+  constexpr std::size_t released_size = 352;
+  static_assert(offsetof(cqrt_queue_stats, holder) == released_size || sizeof(void*) != 8);
+  start("", {.host_cores = 2});
+  open_soft();
+  ASSERT_OK(create({.core = CQRT_SET(1)}));
+  cqrt_queue_stats stats{
+      .struct_size = offsetof(cqrt_queue_stats, holder), .holder = 77, .moves = 77};
+  ASSERT_OK(cqrt_queue_get_stats(queue, &stats));
+  EXPECT_TRUE(stats.core == 1 && stats.holder == 77 && stats.moves == 77);
+
+  stats.struct_size = sizeof(stats);
+  ASSERT_OK(cqrt_queue_get_stats(queue, &stats));
+  EXPECT_EQ(stats.holder, CQRT_HOLDER_CORE);
+  EXPECT_EQ(stats.holder_core, 1U);
+  EXPECT_EQ(stats.loans + stats.moves, 0U);
+}
+
+TEST_F(CApiTest, ParallelCallsItsFunctionOnceOnTheCallersThreadAndMayBeNested) {
+  start("cores: [{count: 1, workers: 2}]");
+  open_soft();
+  static constexpr auto nest = [](void* user) {
+    EXPECT_OK(cqrt_parallel([](void* inner) { of(inner).codes.add(gettid()); }, user));
+  };
+  ASSERT_OK(cqrt_parallel(nest, this));
+  EXPECT_EQ(codes.all(), std::vector{gettid()});
+
+  ASSERT_OK(create({.on_completions = [](void* user, const cqrt_batch*) {
+    EXPECT_OK(cqrt_parallel(nest, user));
+    of(user).codes.add(gettid());
+  }}));
+  complete(1);
+  ASSERT_TRUE(codes.reaches(3));
+  EXPECT_EQ(codes.at(1), codes.at(2));
+}
+
+TEST_F(CApiTest, ParallelRefusesNullAndReportsWhatItsFunctionThrows) {
+  EXPECT_TRUE(fails(cqrt_parallel(nullptr, nullptr), EINVAL, "`function`"));
+  const auto throw_text = [](void*) { throw std::invalid_argument("bad sum"); };
+  EXPECT_TRUE(fails(cqrt_parallel(throw_text, nullptr), EINTR, "threw: bad sum"));
+  const auto throw_number = [](void*) { throw 1; };  // NOLINT: on purpose.
+  EXPECT_TRUE(fails(cqrt_parallel(throw_number, nullptr), EINTR, "threw"));
+}
+
 TEST_F(CApiTest, ANewerCallerIsServedUnlessItAsksForWhatIsNotThere) {
   start();
   open_soft();

@@ -1,9 +1,13 @@
-// The cqrt_core_ and cqrt_subscription_ calls.
+// The cqrt_core_ and cqrt_subscription_ calls, and cqrt_parallel.
+
+#include <cqrt/parallel.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
 #include <climits>
+#include <exception>
+#include <functional>
 #include <memory>
 #include <mutex>
 #include <utility>
@@ -91,6 +95,23 @@ size_t cqrt_core_workers(const cqrt_core* core, const unsigned** cpus) {
 int cqrt_this_core() {
   if (const auto index = this_core()) return static_cast<int>(*index);
   return fail(ENOENT, {"cqrt_this_core: this thread is not working for a core"});
+}
+
+int cqrt_parallel(cqrt_callback function, void* user) {
+  return guarded(__func__, [&] {
+    required(function, "function");
+    int result = 0;
+    const auto call = [&] {
+      try {
+        function(user);
+      } catch (const std::exception& error) {  // `guarded` would take it for a failure of cqrt's.
+        result = fail(EINTR, {"cqrt_parallel: `function` threw: ", error.what()});
+      }
+    };
+    const std::function<void()> by_reference = std::cref(call);  // This does not allocate.
+    parallel(by_reference);
+    return result;
+  });
 }
 
 int cqrt_core_post(const cqrt_core* core, cqrt_callback function, void* user) {

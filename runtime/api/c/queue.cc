@@ -48,13 +48,15 @@ nanoseconds read_limit(std::int64_t limit_ns) {
 }
 
 QueueOptions read_options(const cqrt_queue_options& from) {
-  check_flags(from.flags, CQRT_QUEUE_MAY_BLOCK);
+  check_flags(from.flags, CQRT_QUEUE_MAY_BLOCK | CQRT_QUEUE_MOVABLE | CQRT_QUEUE_DIRECT);
   QueueOptions options{
       .name = text_or_empty(from.name),
       .dispatch = static_cast<Dispatch>(at_most(from.dispatch, CQRT_DISPATCH_PARALLEL, "dispatch")),
       .may_block = (from.flags & CQRT_QUEUE_MAY_BLOCK) != 0,
       .group = text_or_empty(from.group),
-      .core = read_unsigned(from.core, "core")};
+      .core = read_unsigned(from.core, "core"),
+      .movable = (from.flags & CQRT_QUEUE_MOVABLE) != 0,
+      .direct = (from.flags & CQRT_QUEUE_DIRECT) != 0};
   if (from.depth != 0) options.depth = from.depth;
   if (from.budget != 0) options.budget = from.budget;
   if (from.with != nullptr) options.with = from.with->ref;

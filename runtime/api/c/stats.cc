@@ -15,6 +15,10 @@ struct cqrt_stats {  // NOLINT(readability-identifier-naming): the C header name
 
 namespace {
 
+static_assert(CQRT_HOLDER_CORE == static_cast<int>(Holder::core) &&
+              CQRT_HOLDER_POOL == static_cast<int>(Holder::pool) &&
+              CQRT_HOLDER_WAITER == static_cast<int>(Holder::waiter));
+
 int write_queue(const QueueStats& from, const std::string& lasting_name, cqrt_queue_stats* out) {
   cqrt_queue_stats stats{.struct_size = 0,
                          .id = from.id,
@@ -30,7 +34,11 @@ int write_queue(const QueueStats& from, const std::string& lasting_name, cqrt_qu
                          .ring_fill = from.ring_fill,
                          .ring_size = from.ring_size,
                          .handoff_delay_ns = from.handoff_delay.count(),
-                         .handler_time_ns = from.handler_time.count()};
+                         .handler_time_ns = from.handler_time.count(),
+                         .holder = static_cast<std::uint32_t>(from.holder),
+                         .holder_core = from.holder_core,
+                         .loans = from.loans,
+                         .moves = from.moves};
   for (const auto& [status, count] : from.errors) {
     stats.errors[std::min<unsigned>(status, CQRT_STATUS_SLOTS - 1)] += count;
   }

@@ -200,7 +200,13 @@ size_t cqrt_core_workers(const cqrt_core* core, const unsigned** cpus);
 
 /// Returns the index of the core that this thread is working for. There is one on a core's own
 /// thread, and in a callback that a worker runs for one of its queues. Elsewhere it gives -ENOENT.
+/// In the callbacks of a movable queue that is away, it is the core that has borrowed the queue.
 int cqrt_this_core(void);
+
+/// Calls `function` on this thread. In a callback that runs in a pool, the pool's idle workers help
+/// meanwhile, so that the oneTBB algorithms that `function` uses spread over the pool's CPUs. Calls
+/// may be nested. If `function` is written in C++ and throws, the call gives -EINTR.
+int cqrt_parallel(cqrt_callback function, void* user);
 
 /// Runs `function` exactly once, in the order posted. Lifetime: it is the last to use `user`.
 int cqrt_core_post(const cqrt_core* core, cqrt_callback function, void* user);
@@ -336,7 +342,15 @@ enum cqrt_dispatch {
 
 enum cqrt_queue_flags {
   /// The handler may block, so creation fails unless it would run on a worker.
-  CQRT_QUEUE_MAY_BLOCK = 1
+  CQRT_QUEUE_MAY_BLOCK = 1,
+  /// Lets an idle core of the same group run the queue's callbacks while its own core cannot keep
+  /// up. They still run one at a time and in order, but must not use state that belongs to one
+  /// core. Queues made `with` each other move together, and only if all of them are movable. If
+  /// cqrt chooses the core, it takes the one with the least measured load.
+  CQRT_QUEUE_MOVABLE = 2,
+  /// For a wait object: the thread in cqrt_queue_wait polls the CQ itself, and the kernel wakes it
+  /// with no thread between. The queue gets a completion channel of its own, which costs an fd.
+  CQRT_QUEUE_DIRECT = 4
 };
 
 /// Lifetime: `on_closed` is the last use of `user`, and may free it.
@@ -386,7 +400,7 @@ void cqrt_queue_unref(cqrt_queue* queue);
 struct ibv_cq* cqrt_queue_cq(const cqrt_queue* queue);
 /// Lifetime: the string lasts as long as the handle.
 const char* cqrt_queue_name(const cqrt_queue* queue);
-/// An index for cqrt_runtime_core.
+/// An index for cqrt_runtime_core. It stays the same while a movable queue is away.
 unsigned cqrt_queue_core(const cqrt_queue* queue);
 
 /// Starts to close the queue and returns at once. Pending retirements and fences finish first. Then
@@ -481,6 +495,13 @@ void cqrt_complete_operations(void* user, const cqrt_batch* batch);
 
 #define CQRT_STATUS_SLOTS 32
 
+/// Who polls a queue. Its core lends a hot queue to the threads that serve it.
+enum cqrt_holder {
+  CQRT_HOLDER_CORE = 0,   ///< A core's own thread.
+  CQRT_HOLDER_POOL = 1,   ///< A core's workers.
+  CQRT_HOLDER_WAITER = 2  ///< The threads that call cqrt_queue_wait on a direct wait object.
+};
+
 typedef struct cqrt_queue_stats {
   size_t struct_size;
   uint64_t id;  ///< Unique in its runtime, which names need not be.
@@ -498,6 +519,10 @@ typedef struct cqrt_queue_stats {
   unsigned ring_size;        ///< The limit of `ring_fill`; zero if the core calls the handler.
   int64_t handoff_delay_ns;  ///< From poll to handler: a moving average.
   int64_t handler_time_ns;   ///< Time to handle one batch: a moving average.
+  uint32_t holder;           ///< An enum cqrt_holder.
+  unsigned holder_core;      ///< The core that the holder works for: `core`, unless it has moved.
+  uint64_t loans;            ///< Times that it was lent to a pool or to waiters.
+  uint64_t moves;            ///< Times that a movable queue went to another core, or came home.
 } cqrt_queue_stats;
 
 /// Taken from a sample of each queue's batches. Bucket i counts the values up to 2^i that fit no
@@ -520,7 +545,7 @@ typedef struct cqrt_core_stats {
   uint64_t wakeups;
   uint64_t empty_wakeups;  ///< Wakeups that found nothing to do.
   unsigned queues;
-  unsigned hot_queues;     ///< Queues that the core polls on every turn.
+  unsigned hot_queues;     ///< Queues that the core's own thread polls on every turn.
   int64_t spin_window_ns;  ///< INT64_MAX for a core that never sleeps.
   cqrt_histogram batch_size;
   cqrt_histogram handoff_delay_ns;  ///< Pooled queues only.
