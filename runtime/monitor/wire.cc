@@ -26,6 +26,9 @@ void fields(Is<QueueStats> auto& queue, auto& code) {
   code(queue.id, queue.name, queue.core, queue.completions, queue.errors, queue.events,
        queue.ack_calls, queue.budget_exhaustions, queue.stalls, queue.stalled, queue.ring_fill,
        queue.ring_size, queue.handoff_delay, queue.handler_time);
+  // Release 0.1.0 sends no more, and its queues never leave their cores.
+  if constexpr (std::same_as<decltype(queue), QueueStats&>) queue.holder_core = queue.core;
+  code(queue.holder, queue.holder_core, queue.loans, queue.moves);
 }
 
 void fields(Is<CoreStats> auto& core, auto& code) {
@@ -58,6 +61,7 @@ class Writer {
     bytes_ += static_cast<char>(number);
   }
   void put(std::chrono::nanoseconds time) { put(static_cast<std::uint64_t>(time.count())); }
+  void put(Holder holder) { put(static_cast<std::uint64_t>(holder)); }
   void put(const std::optional<unsigned>& number) { put(number ? *number + std::uint64_t{1} : 0); }
   void put(const std::string& text) {
     put(text.size());
@@ -114,6 +118,7 @@ class Reader {
     const auto count = static_cast<std::int64_t>(number());
     time = std::chrono::nanoseconds(count < 0 ? 0 : count);
   }
+  void get(Holder& holder) { holder = static_cast<Holder>(number()); }  // Perhaps a later one.
   void get(std::optional<unsigned>& into) {
     if (const std::uint64_t value = number(); value != 0) into = static_cast<unsigned>(value - 1);
   }

@@ -104,8 +104,24 @@ TEST(WireTest, CarriesEveryField) {
                        {{6}, 7},
                        {{"q", 10ns}}},
                       {}};
-  sent.stats.queues = {
-      {UINT64_MAX, "\xff\n", 1, 2, {{IBV_WC_WR_FLUSH_ERR, 3}}, 4, 5, 6, 7, true, 8, 9, 10ns, 11ns}};
+  sent.stats.queues = {{UINT64_MAX,
+                        "\xff\n",
+                        1,
+                        2,
+                        {{IBV_WC_WR_FLUSH_ERR, 3}},
+                        4,
+                        5,
+                        6,
+                        7,
+                        true,
+                        8,
+                        9,
+                        10ns,
+                        11ns,
+                        Holder::waiter,
+                        12,
+                        13,
+                        14}};
   sent.stats.dropped_log_lines = 12;
   sent.stats.on_event_stuck = 13ns;
   sent.stats.log_stuck = 14ns;
@@ -119,8 +135,9 @@ TEST(WireTest, CarriesEveryField) {
                       o.buckets, o.sum, p.at(0).queue, p.at(0).time);
   };
   const auto queue = [](const Snapshot& snapshot) {
-    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n] = snapshot.stats.queues.at(0);
-    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n);
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r] =
+        snapshot.stats.queues.at(0);
+    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r);
   };
   EXPECT_TRUE(core(got) == core(sent));
   EXPECT_TRUE(queue(got) == queue(sent));
@@ -130,11 +147,22 @@ TEST(WireTest, CarriesEveryField) {
   EXPECT_TRUE(got.pid == 7 && got.program == "d" && got.started == 8ns && got.uptime == 9ns);
 }
 
+/// The message for a snapshot whose fields are these bytes, of which there are few.
+std::string message(const std::string& record) {
+  return std::string("cqrtstat\1\0\0\0", 12) + static_cast<char>(record.size() + 1) +
+         std::string(3, '\0') + static_cast<char>(record.size()) + record;
+}
+
+/// The message for a snapshot that is empty but for one queue, whose fields are these bytes.
+std::string message_with_queue(const std::string& record) {
+  return message(std::string(5, '\0') + '\1' + static_cast<char>(record.size()) + record +
+                 std::string(4, '\0'));
+}
+
+/// What release 0.1.0 sends for the queue "q" on core 3, which has the id 1.
+std::string released_queue() { return "\1\1q\3" + std::string(11, '\0'); }
+
 TEST(WireTest, AVersionHasFixedBytesAndMayGainOrLackFieldsAtTheEnd) {
-  const auto message = [](const std::string& record) {
-    return std::string("cqrtstat\1\0\0\0", 12) + static_cast<char>(record.size() + 1) +
-           std::string(3, '\0') + static_cast<char>(record.size()) + record;
-  };
   const std::string whole("\xac\2\1d\3\4\0\0\0\0\0\0", 12);
 
   EXPECT_EQ(detail::encode({300, "d", 3ns, 4ns, {}}), message(whole));
@@ -142,6 +170,31 @@ TEST(WireTest, AVersionHasFixedBytesAndMayGainOrLackFieldsAtTheEnd) {
   EXPECT_EQ(detail::decode(message("\xac\2\1d")).program, "d");
   const std::string of_release_0_1("\xac\2\1d\3\4\0\0\7", 9);
   EXPECT_EQ(detail::decode(message(of_release_0_1)).stats.dropped_log_lines, 0U);
+}
+
+TEST(WireTest, TheHolderComesAfterAllThatAReleasedReaderKnows) {
+  const QueueStats queue{.id = 1,
+                         .name = "q",
+                         .core = 3,
+                         .holder = Holder::pool,
+                         .holder_core = 4,
+                         .loans = 5,
+                         .moves = 6};
+  EXPECT_EQ(detail::encode({.stats = {.queues = {queue}}}),
+            message_with_queue(released_queue() + "\1\4\5\6"));
+}
+
+TEST(WireTest, AReleasedDaemonsQueueIsHeldByItsOwnCore) {
+  const QueueStats queue = detail::decode(message_with_queue(released_queue())).stats.queues.at(0);
+  EXPECT_EQ(queue.holder, Holder::core);
+  EXPECT_EQ(queue.holder_core, 3U);
+  EXPECT_EQ(queue.loans + queue.moves, 0U);
+}
+
+TEST(WireTest, AHolderThatOnlyALaterDaemonKnowsIsNoError) {
+  const Snapshot got = detail::decode(message_with_queue(released_queue() + "\x09\4\5\6later"));
+  EXPECT_EQ(static_cast<int>(got.stats.queues.at(0).holder), 9);
+  EXPECT_EQ(got.stats.queues.at(0).moves, 6U);
 }
 
 TEST(WireTest, RefusesAnotherVersionOrProtocol) {
