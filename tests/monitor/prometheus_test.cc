@@ -74,7 +74,7 @@ TEST_F(PrometheusTest, ARunningRuntimeOffersEveryFamily) {
   const Scrape scrape(collector);
 
   EXPECT_EQ(open_fds(), fds);
-  EXPECT_EQ(scrape.families, 27U);
+  EXPECT_EQ(scrape.families, 33U);
   EXPECT_EQ(scrape.of_queue("completions_total", "twin"), 11);
   EXPECT_EQ(scrape.of_queue("completions_total", "(other)"), 5);
   EXPECT_TRUE(mentions(
@@ -116,6 +116,46 @@ TEST_F(PrometheusTest, TheLogAndOnEventHaveSeriesWithNoLabels) {
   EXPECT_EQ(scrape.series.at("cqrt_log_dropped_lines_total"), 7);
   EXPECT_EQ(scrape.series.at("cqrt_log_stuck_seconds"), 1.5);
   EXPECT_EQ(scrape.series.at("cqrt_on_event_stuck_seconds"), 2);
+}
+
+TEST_F(PrometheusTest, QueuesAreCountedByHolderForTheirLabelAndForTheCoreThatHasThem) {
+  stats = made_up_stats(2, 0);
+  stats.queues = {{.id = 1, .name = "a", .holder = Holder::pool},
+                  {.id = 2, .name = "a", .holder = Holder::pool, .holder_core = 1},
+                  {.id = 3, .name = "a"},
+                  {.id = 4, .name = "b", .core = 1, .holder = Holder::waiter, .holder_core = 1}};
+  const Scrape scrape(collector_with());
+
+  const auto held = [&](const std::string& start) {
+    std::vector<double> counts;
+    for (const char* const holder : {"core", "pool", "waiter"}) {
+      counts.push_back(scrape.series.at(start + ",holder=\"" + holder + "\"}"));
+    }
+    return counts;
+  };
+  EXPECT_EQ(held(R"(cqrt_queue_held{queue="a")"), (std::vector<double>{1, 2, 0}));
+  EXPECT_EQ(held(R"(cqrt_queue_held{queue="b")"), (std::vector<double>{0, 0, 1}));
+  EXPECT_EQ(held(R"(cqrt_core_held_queues{core="0",cpu="",group="")"),
+            (std::vector<double>{1, 1, 0}));
+  EXPECT_EQ(held(R"(cqrt_core_held_queues{core="1",cpu="",group="")"),
+            (std::vector<double>{0, 1, 1}));
+  EXPECT_EQ(scrape.of_queue("away", "a"), 1);
+  EXPECT_EQ(scrape.of_queue("away", "b"), 0);
+  EXPECT_EQ(scrape.series.at(R"(cqrt_core_borrowed_queues{core="0",cpu="",group=""})"), 0);
+  EXPECT_EQ(scrape.series.at(R"(cqrt_core_borrowed_queues{core="1",cpu="",group=""})"), 1);
+}
+
+TEST_F(PrometheusTest, LoansAndMovesOutlastAQueueButItsHolderDoesNot) {
+  const PrometheusCollector collector = collector_with();
+  stats.queues = {{.id = 1, .name = "a", .holder_core = 1, .loans = 10, .moves = 1},
+                  {.id = 2, .name = "a", .loans = 20, .moves = 2}};
+  EXPECT_EQ(Scrape(collector).of_queue("away", "a"), 1);
+
+  stats.queues = {{.id = 2, .name = "a", .loans = 25, .moves = 4}};
+  const Scrape second(collector);
+  EXPECT_EQ(second.of_queue("loans_total", "a"), 35);
+  EXPECT_EQ(second.of_queue("moves_total", "a"), 5);
+  EXPECT_EQ(second.of_queue("away", "a"), 0);
 }
 
 TEST_F(PrometheusTest, TenThousandQueuesMakeNoMoreSeriesThanAHundredAndNothingIsLeftOut) {

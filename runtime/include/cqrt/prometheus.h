@@ -146,7 +146,31 @@ class Families {
   std::map<std::string_view, std::size_t> places_;
 };
 
-inline void add_core(Families& to, const CoreStats& core) {
+/// In the order of Holder.
+constexpr std::array<const char*, 3> holder_names = {"core", "pool", "waiter"};
+
+/// Counts queues by who polls them.
+class Holdings {
+ public:
+  void add(const QueueStats& queue) {
+    ++held_.at(static_cast<std::size_t>(queue.holder));
+    away_ += queue.holder_core != queue.core ? 1 : 0;
+  }
+
+  /// Every holder has a series, so that none comes and goes with the load.
+  void write(Families& to, const char* name, const char* help, const Labels& labels) const {
+    for (std::size_t index = 0; index < held_.size(); ++index) {
+      to.gauge(name, help, with(labels, "holder", holder_names.at(index)), held_.at(index));
+    }
+  }
+  [[nodiscard]] std::uint64_t away() const { return away_; }
+
+ private:
+  std::array<std::uint64_t, holder_names.size()> held_{};
+  std::uint64_t away_ = 0;
+};
+
+inline void add_core(Families& to, const CoreStats& core, const Holdings& holdings) {
   const Labels labels = {{"core", std::to_string(core.index)},
                          {"cpu", core.cpu ? std::to_string(*core.cpu) : ""},
                          {"group", label_value(core.group)}};
@@ -155,12 +179,19 @@ inline void add_core(Families& to, const CoreStats& core) {
     to.counter("core_time_seconds_total", "Time that the core has spent in each state.",
                with(labels, "state", state), seconds(time));
   }
-  to.counter("core_completions_total", "Completions polled by the core.", labels, core.completions);
+  to.counter("core_completions_total",
+             "Completions polled by the core, or by those that it lent queues to.", labels,
+             core.completions);
   to.counter("core_wakeups_total", "Times that the core woke up.", labels, core.wakeups);
   to.counter("core_empty_wakeups_total", "Wake-ups that found nothing to do.", labels,
              core.empty_wakeups);
   to.gauge("core_queues", "Queues on the core.", labels, core.queues);
-  to.gauge("core_hot_queues", "Queues that the core polls on every turn.", labels, core.hot_queues);
+  to.gauge("core_hot_queues", "Queues that the core's own thread polls on every turn.", labels,
+           core.hot_queues);
+  holdings.write(to, "core_held_queues", "Queues that the core, its pool or waiters hold now.",
+                 labels);
+  to.gauge("core_borrowed_queues", "Those of them that belong to another core.", labels,
+           holdings.away());
   to.gauge("core_spin_window_seconds", "How long the core spins before it sleeps.", labels,
            seconds(core.spin_window));
   to.gauge("core_stuck_callbacks", "Callbacks that hold their thread beyond the stall limit.",
@@ -181,13 +212,17 @@ struct QueueCounter {
   std::uint64_t QueueStats::*field;
 };
 
-constexpr std::array<QueueCounter, 5> queue_counters = {{
+constexpr std::array<QueueCounter, 7> queue_counters = {{
     {"queue_completions_total", "Completions polled.", &QueueStats::completions},
     {"queue_events_total", "Events read from the completion channel.", &QueueStats::events},
     {"queue_ack_calls_total", "Calls of ibv_ack_cq_events.", &QueueStats::ack_calls},
     {"queue_budget_exhaustions_total", "Turns that used the whole budget.",
      &QueueStats::budget_exhaustions},
     {"queue_stalls_total", "Times that polling paused for a slow consumer.", &QueueStats::stalls},
+    {"queue_loans_total", "Times that a queue was lent to a pool or to waiters.",
+     &QueueStats::loans},
+    {"queue_moves_total", "Times that a queue went to another core, or came home.",
+     &QueueStats::moves},
 }};
 
 /// The queues behind one label. It adds what each has gained since the last scrape, because a sum
@@ -203,6 +238,7 @@ class QueueSeries {
     for (const auto& [status, count] : queue.errors) totals_.errors[status] += count;
     for (const auto& [status, count] : before.errors) totals_.errors[status] -= count;
     ++now_.open;
+    now_.holdings.add(queue);
     now_.stalled += queue.stalled ? 1 : 0;
     now_.ring_fill += queue.ring_fill;
     now_.ring_size += queue.ring_size;
@@ -225,6 +261,9 @@ class QueueSeries {
     }
     to.gauge("queue_open", "Open queues with this label.", labels, now_.open);
     to.gauge("queue_stalled", "Those whose polling is paused now.", labels, now_.stalled);
+    now_.holdings.write(to, "queue_held", "Open queues, by who polls them now.", labels);
+    to.gauge("queue_away", "Open queues that another core has borrowed.", labels,
+             now_.holdings.away());
     to.gauge("queue_ring_batches", "Batches polled and not yet handled.", labels, now_.ring_fill);
     to.gauge("queue_ring_capacity_batches", "How many there may be.", labels, now_.ring_size);
     to.gauge("queue_handoff_delay_seconds",
@@ -239,6 +278,7 @@ class QueueSeries {
   struct Gauges {
     std::uint64_t open = 0, stalled = 0, ring_fill = 0, ring_size = 0;
     std::chrono::nanoseconds handoff_delay{}, handler_time{};
+    Holdings holdings{};
   };
 
   QueueStats totals_;
@@ -331,8 +371,10 @@ class PrometheusCollector : public prometheus::Collectable {
     const std::lock_guard lock(mutex_);  // Also keeps the snapshots in order.
     Stats stats = source_();
     detail::metrics::Families families(options_.prefix);
+    std::map<unsigned, detail::metrics::Holdings> holdings;
+    for (const QueueStats& queue : stats.queues) holdings[queue.holder_core].add(queue);
     for (const CoreStats& core : stats.cores) {
-      detail::metrics::add_core(families, core);
+      detail::metrics::add_core(families, core, holdings[core.index]);
       add_stuck(families, core);
     }
     add_runtime(families, stats);
