@@ -31,6 +31,13 @@ struct Phase {
 constexpr Phase working{"working", "█", "#", Style::working};
 constexpr Phase spinning{"spinning", "▒", "+", Style::spinning};
 constexpr Phase asleep{"asleep", "·", ".", Style::dim};
+/// Such a core sleeps however high its load is, and must not look idle.
+constexpr Phase lending{"asleep, pool polls", "░", "~", Style::working};
+
+bool pool_polls(const CoreRow& row) { return row.pool_queues != 0; }
+
+/// The workers' time is not measured, so a pool that polls counts as busy.
+double busy_share(const CoreRow& row) { return pool_polls(row) ? 1 : row.working; }
 
 bool has_stuck_callback(const CoreRow& row) { return !row.stats->stuck.empty(); }
 
@@ -45,7 +52,7 @@ void add_bar(Line& line, const CoreRow& row, std::size_t width, Look look) {
     const std::size_t awake = marks(row.working + row.spinning);
     working.add_marks(line, marks(row.working), look);
     spinning.add_marks(line, awake - marks(row.working), look);
-    asleep.add_marks(line, width - awake, look);
+    (pool_polls(row) ? lending : asleep).add_marks(line, width - awake, look);
   }
   line.add(" ");
 }
@@ -88,16 +95,17 @@ Lines draw_table(const Report& report, const View& view) {
   }
   if (group_width != 0) group_width = std::clamp<std::size_t>(group_width, 5, 14);
   const Table table({{"CORE", 4},
-                     {"CPU", 4, 4},
-                     {"GROUP", group_width, 5, true},
+                     {"CPU", 4, 5},
+                     {"GROUP", group_width, 6, true},
                      {"TIME", 14, 0, true, 60},
                      {"WORK", 4},
                      {"SPIN", 4, 2},
-                     {"SLEEP", 5, 8},
+                     {"SLEEP", 5, 9},
                      {"COMPL/s", 7, 1},
-                     {"WAKE/s", 6, 6},
-                     {"HOT/ALL", 9, 3},
-                     {"WINDOW", 6, 7}},
+                     {"WAKE/s", 6, 7},
+                     {"HOT/ALL", 9, 4},
+                     {"LENT", 5, 3},
+                     {"WINDOW", 6, 8}},
                     view.width, view.look);
   Lines lines = {table.heading()};
   for (const CoreRow& row : report.cores) {
@@ -116,6 +124,7 @@ Lines draw_table(const Report& report, const View& view) {
          {short_count(row.completion_rate)},
          {short_count(row.wakeup_rate)},
          {short_count(core.hot_queues) + '/' + short_count(core.queues)},
+         {short_count(row.pool_queues + row.waiter_queues)},
          {core.spin_window == Duration::max() ? "busy" : short_time(core.spin_window)}});
     lines.push_back(line);
   }
@@ -136,8 +145,8 @@ Lines draw_grid(const Report& report, const View& view, std::size_t height) {
   for (const CoreRow& row : report.cores) shown.push_back(&row);
   if (count > columns * height) {
     std::sort(shown.begin(), shown.end(), [](const CoreRow* left, const CoreRow* right) {
-      return std::tuple(has_stuck_callback(*left), left->working, right->stats->index) >
-             std::tuple(has_stuck_callback(*right), right->working, left->stats->index);
+      return std::tuple(has_stuck_callback(*left), busy_share(*left), right->stats->index) >
+             std::tuple(has_stuck_callback(*right), busy_share(*right), left->stats->index);
     });
     shown.resize(columns * (height - 1));
   }
@@ -159,12 +168,14 @@ Lines draw_grid(const Report& report, const View& view, std::size_t height) {
   return lines;
 }
 
-Line draw_legend(const View& view) {
+Line draw_legend(const Report& report, const View& view) {
   Line line(view.width, view.look);
-  for (const Phase& phase : {working, spinning, asleep}) {
+  const auto explain = [&](const Phase& phase) {
     phase.add_marks(line, 1, view.look);
     line.add(fmt::format(" {}  ", phase.name), Style::dim);
-  }
+  };
+  for (const Phase& phase : {working, spinning, asleep}) explain(phase);
+  if (std::ranges::any_of(report.cores, pool_polls)) explain(lending);
   return line;
 }
 
@@ -176,7 +187,7 @@ Lines draw_cores(const Report& report, const View& view, std::size_t height) {
   const std::size_t room = height - stuck.size();
   Lines lines =
       report.cores.size() < room ? draw_table(report, view) : draw_grid(report, view, room);
-  if (lines.size() < room) lines.push_back(draw_legend(view));
+  if (lines.size() < room) lines.push_back(draw_legend(report, view));
   lines.insert(lines.end(), stuck.begin(), stuck.end());
   return lines;
 }

@@ -50,6 +50,8 @@ Json as_json(const CoreRow& row) {
   json["empty_wakeups"] = core.empty_wakeups;
   json["queues"] = core.queues;
   json["hot_queues"] = core.hot_queues;
+  json["pool_queues"] = row.pool_queues;
+  json["waiter_queues"] = row.waiter_queues;
   json["spin_window_ns"] =
       core.spin_window == Duration::max() ? Json() : Json(core.spin_window.count());
   json["batch_size"] = as_json(core.batch_size);
@@ -83,6 +85,10 @@ Json as_json(const QueueRow& row) {
   json["ring_size"] = queue.ring_size;
   json["handoff_delay_ns"] = queue.handoff_delay.count();
   json["handler_time_ns"] = queue.handler_time.count();
+  json["holder"] = holder_name(queue.holder);
+  json["holder_core"] = queue.holder_core;
+  json["loans"] = queue.loans;
+  json["moves"] = queue.moves;
   return json;
 }
 

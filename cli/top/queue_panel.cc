@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <initializer_list>
 
 #include "cli/top/figures.h"
 #include "cli/top/table.h"
@@ -19,6 +20,11 @@ std::string name_of(const QueueStats& queue, Look look) {
   return queue.name.empty() ? '#' + std::to_string(queue.id) : harmless(queue.name, look);
 }
 
+std::string holder_of(const QueueStats& queue) {
+  const std::string holder(holder_name(queue.holder));
+  return queue.holder_core == queue.core ? holder : fmt::format("{}@{}", holder, queue.holder_core);
+}
+
 std::string count_of(std::uint64_t count) { return short_count(static_cast<double>(count)); }
 
 std::vector<Cell> cells_of(const QueueRow& row, Look look) {
@@ -32,6 +38,8 @@ std::vector<Cell> cells_of(const QueueRow& row, Look look) {
   if (queue.ring_size != 0) backlog = fmt::format("{}/{}", queue.ring_fill, queue.ring_size);
   return {{name_of(queue, look), if_paused},
           {std::to_string(queue.core), usual},
+          {holder_of(queue), usual},
+          {count_of(queue.moves), usual},
           {short_count(row.completion_rate), usual},
           row.waiting ? Cell{"WAITING", Style::warning} : average(queue.handoff_delay),
           average(queue.handler_time),
@@ -39,26 +47,55 @@ std::vector<Cell> cells_of(const QueueRow& row, Look look) {
           {count_of(queue.stalls), usual},
           {count_of(row.errors), row.errors == 0 ? usual : Style::warning},
           {count_of(queue.budget_exhaustions), usual},
+          {count_of(queue.loans), usual},
           {count_of(queue.completions), usual}};
 }
 
-Table make_table(const View& view, Order order, std::size_t longest_name) {
+/// Of the columns that depend on what there is to show.
+struct Widths {
+  std::size_t name = 20;
+  std::size_t holder = 6;
+  std::size_t moves = 0;  ///< Most daemons move nothing, and have a better use for the room.
+};
+
+/// Only the names depend on the rows that are shown, so that columns do not come and go.
+Widths measure(const Report& report, const View& view, std::initializer_list<Rows> sections) {
+  Widths widths;
+  for (const Rows& rows : sections) {
+    for (const QueueRow* const row : rows) {
+      widths.name = std::max(widths.name, width_of(name_of(*row->stats, view.look)));
+    }
+  }
+  const auto has_moved = [](const QueueRow& row) {
+    return row.stats->moves != 0 || row.stats->holder_core != row.stats->core;
+  };
+  if (view.order == Order::moves || std::ranges::any_of(report.queues, has_moved)) {
+    const std::size_t last_core = std::max<std::size_t>(report.cores.size(), 1) - 1;
+    widths.holder = fmt::formatted_size("pool@{}", last_core);
+    widths.moves = 5;
+  }
+  return widths;
+}
+
+Table make_table(const View& view, Order order, const Widths& widths) {
   const auto column = [order](const char* title, std::size_t width, unsigned dispensable,
                               Order by) {
     return Column{
         .title = title, .width = width, .dispensable = dispensable, .chosen = by == order};
   };
-  const std::size_t widest = std::max<std::size_t>(longest_name, 20);
-  return {{{"QUEUE", 14, 0, true, widest, order == Order::name},
+  return {{{"QUEUE", 14, 0, true, widths.name, order == Order::name},
            column("CORE", 4, 3, Order::core),
+           {"HOLDER", widths.holder, 6, true},
+           column("MOVES", widths.moves, 8, Order::moves),
            column("COMPL/s", 7, 1, Order::rate),
            column("DELAY", 7, 2, Order::delay),
            column("HANDLER", 7, 5, Order::handler),
            column("BACKLOG", 7, 4, Order::backlog),
-           column("PAUSES", 6, 7, Order::pauses),
-           column("ERRORS", 6, 6, Order::errors),
-           {"BUDGET", 6, 9},
-           {"TOTAL", 6, 8}},
+           column("PAUSES", 6, 9, Order::pauses),
+           column("ERRORS", 6, 7, Order::errors),
+           {"BUDGET", 6, 11},
+           {"LOANS", 5, 12},
+           {"TOTAL", 6, 10}},
           view.width,
           view.look};
 }
@@ -102,20 +139,15 @@ Lines draw_queues(const Report& report, const View& view, std::size_t height) {
     first.resize(std::min(first.size(), room - lines_above_rows - delayed.size()));
   }
 
-  std::size_t longest_name = 0;
-  for (const Rows& rows : {first, delayed}) {
-    for (const QueueRow* const row : rows) {
-      longest_name = std::max(longest_name, width_of(name_of(*row->stats, view.look)));
-    }
-  }
+  const Widths widths = measure(report, view, {first, delayed});
   Lines lines;
   add_section(
       lines, view,
       fmt::format("Queues by {}: {} of {}", order_names.at(static_cast<std::size_t>(view.order)),
                   first.size(), report.queues.size()),
-      make_table(view, view.order, longest_name), first);
+      make_table(view, view.order, widths), first);
   if (!delayed.empty()) {
-    add_section(lines, view, "Most delayed", make_table(view, Order::delay, longest_name), delayed);
+    add_section(lines, view, "Most delayed", make_table(view, Order::delay, widths), delayed);
   }
   return lines;
 }

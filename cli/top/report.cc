@@ -52,12 +52,32 @@ std::pair<bool, double> rank(const QueueRow& row, Order order) {
       return {false, static_cast<double>(row.errors)};
     case Order::core:
       return {false, -static_cast<double>(queue.core)};
+    case Order::moves:
+      return {false, static_cast<double>(queue.moves)};
     default:
       return {};
   }
 }
 
+void count_loan(const QueueStats& queue, std::vector<CoreRow>& cores) {
+  if (queue.holder_core >= cores.size()) return;
+  if (queue.holder == Holder::pool) ++cores[queue.holder_core].pool_queues;
+  if (queue.holder == Holder::waiter) ++cores[queue.holder_core].waiter_queues;
+}
+
 }  // namespace
+
+std::string_view holder_name(Holder holder) {
+  switch (holder) {
+    case Holder::core:
+      return "core";
+    case Holder::pool:
+      return "pool";
+    case Holder::waiter:
+      return "waiter";
+  }
+  return "other";
+}
 
 bool same_moment(const Snapshot& first, const Snapshot& second) {
   return same_runtime(first, second) && second.uptime <= first.uptime;
@@ -89,6 +109,7 @@ Report compare(const Snapshot* before, Snapshot after) {
                             queue.completions == earlier.completions};
     for (const auto& entry : queue.errors) row.errors += entry.second;
     report.queues.push_back(row);
+    count_loan(queue, report.cores);
   }
   return report;
 }

@@ -20,6 +20,9 @@ struct CoreRow {
   // Per second.
   double completion_rate = 0;
   double wakeup_rate = 0;
+  // Queues that others poll for it now. They add to its completions, and not to its time.
+  unsigned pool_queues = 0;
+  unsigned waiter_queues = 0;
 };
 
 struct QueueRow {
@@ -36,6 +39,9 @@ struct QueueRow {
   }
 };
 
+/// "core", "pool" or "waiter"; "other" for one that only a later daemon knows.
+std::string_view holder_name(Holder holder);
+
 /// What happened between two snapshots.
 struct Report {
   std::shared_ptr<const Snapshot> snapshot;  ///< The later one, which the rows point into.
@@ -50,11 +56,11 @@ bool same_moment(const Snapshot& first, const Snapshot& second);
 /// If `before` is null or of another runtime, the interval begins at the start of this one.
 Report compare(const Snapshot* before, Snapshot after);
 
-enum class Order { rate, delay, handler, backlog, pauses, errors, core, name };
+enum class Order { rate, delay, handler, backlog, pauses, errors, core, name, moves };
 
 /// In the order of Order. The first letter of each is its key in the live view.
-constexpr std::array<std::string_view, 8> order_names = {"rate",   "delay",  "handler", "backlog",
-                                                         "pauses", "errors", "core",    "name"};
+constexpr std::array<std::string_view, 9> order_names = {
+    "rate", "delay", "handler", "backlog", "pauses", "errors", "core", "name", "moves"};
 
 /// The first `limit` queues in that order. Ties go to the busier queue, and then to the older.
 std::vector<const QueueRow*> first_queues(const Report& report, Order order, std::size_t limit);

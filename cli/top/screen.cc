@@ -61,7 +61,7 @@ void add_trouble(Lines& lines, const View& view) {
 }
 
 Line draw_keys(const View& view) {
-  constexpr std::size_t width_with_names = 64;
+  constexpr std::size_t width_with_names = 70;
   Line line(view.width, view.look);
   line.add("q", Style::heading).add(" quit  sort:");
   for (std::size_t index = 0; index < order_names.size(); ++index) {

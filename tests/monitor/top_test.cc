@@ -2,6 +2,8 @@
 #include <sys/wait.h>
 
 #include <algorithm>
+#include <climits>
+#include <iterator>
 #include <nlohmann/json.hpp>
 #include <sstream>
 
@@ -40,12 +42,29 @@ std::string drawn(const Report& report, const View& view) {
   return text;
 }
 
+/// The cell under `title`, in the first row after it that starts with `row`.
+std::string cell(const std::string& screen, const std::string& row, const std::string& title) {
+  std::istringstream lines(screen);
+  std::vector<std::string> titles;
+  for (std::string line; std::getline(lines, line);) {
+    std::istringstream stream(line);
+    const std::vector<std::string> words(std::istream_iterator<std::string>(stream), {});
+    if (std::ranges::count(words, title) != 0) titles = words;
+    if (titles.empty() || words.empty() || words.front() != row) continue;
+    return words.at(static_cast<std::size_t>(std::ranges::find(titles, title) - titles.begin()));
+  }
+  return "no such cell in\n" + screen;
+}
+
 Stats awkward_stats(unsigned cores) {
   const std::vector<std::string> names = awkward_names();
   Stats stats = made_up_stats(cores, 40);
   for (QueueStats& queue : stats.queues) {
     queue.name = names[(queue.id - 1) % names.size()];
     queue.handoff_delay = 1ms / queue.id;
+    queue.holder = static_cast<Holder>(queue.id % 4);
+    queue.holder_core = queue.id % 5 == 0 ? UINT_MAX : queue.id % 3;
+    queue.loans = queue.moves = UINT64_MAX / queue.id;
   }
   stats.queues.back().name += std::string(300, 'w');
   for (CoreStats& core : stats.cores) {
@@ -79,7 +98,7 @@ TEST(ReportTest, RatesCoverTheTimeBetweenTwoSnapshotsAsQueuesComeAndGo) {
 }
 
 TEST(ReportTest, EachOrderPutsItsOwnQueueFirst) {
-  Stats stats = made_up_stats(1, 9);
+  Stats stats = made_up_stats(1, 10);
   for (QueueStats& queue : stats.queues) queue.core = 1;
   stats.queues[0].handoff_delay = stats.queues[0].handler_time = 1h;  // Idle, so long ago.
   stats.queues[1].completions = 100;
@@ -90,6 +109,7 @@ TEST(ReportTest, EachOrderPutsItsOwnQueueFirst) {
   stats.queues[6].errors[IBV_WC_WR_FLUSH_ERR] = 1;
   stats.queues[7].core = 0;
   stats.queues[8].name = "a";
+  stats.queues[9].moves = 1;
   const Report report = first_second_of(stats);
 
   for (std::size_t order = 0; order < top::order_names.size(); ++order) {
@@ -198,6 +218,60 @@ TEST(ScreenTest, AQueueThatIsStillWaitingIsTheMostDelayed) {
   EXPECT_TRUE(mentions(drawn(report, {.height = 24}), {"Most delayed", "queue-1 ", "WAITING"}));
 }
 
+TEST(ScreenTest, AQueueShowsItsHolderAndTheCoreThatItHasGoneTo) {
+  Stats stats = made_up_stats(128, 5);
+  stats.queues[1].holder = Holder::waiter;
+  stats.queues[2].holder_core = 1;
+  stats.queues[3].holder = Holder::pool;
+  stats.queues[3].holder_core = 127;
+  stats.queues[3].loans = 4500;
+  stats.queues[3].moves = 7;
+  stats.queues[4].holder = static_cast<Holder>(9);  // NOLINT: as a later daemon may send.
+  const Report report = first_second_of(stats);
+
+  const std::string screen = drawn(report, {.width = 80});
+  EXPECT_EQ(cell(screen, "queue-0", "HOLDER"), "core");
+  EXPECT_EQ(cell(screen, "queue-1", "HOLDER"), "waiter");
+  EXPECT_EQ(cell(screen, "queue-2", "HOLDER"), "core@1");
+  EXPECT_EQ(cell(screen, "queue-3", "HOLDER"), "pool@127");
+  EXPECT_EQ(cell(screen, "queue-4", "HOLDER"), "other");
+  EXPECT_EQ(cell(screen, "queue-3", "CORE"), "0");
+  EXPECT_EQ(cell(screen, "queue-3", "MOVES"), "7");
+  EXPECT_EQ(cell(drawn(report, {.width = 120}), "queue-3", "LOANS"), "4.50k");
+  EXPECT_EQ(cell(drawn(report, {.width = 30, .order = Order::moves}), "queue-3", "MOVES"), "7");
+}
+
+TEST(ScreenTest, MovesTakeNoRoomUntilAQueueHasMovedOrTheyAreSortedBy) {
+  const Report report = first_second_of(made_up_stats(2, 1));
+  EXPECT_EQ(drawn(report, {.width = 200}).find("MOVES"), std::string::npos);
+  EXPECT_EQ(cell(drawn(report, {.order = Order::moves}), "queue-0", "MOVES"), "0");
+}
+
+TEST(ScreenTest, ACoreThatSleepsWhileItsPoolPollsDoesNotLookIdle) {
+  Stats stats = made_up_stats(3, 3);
+  stats.queues[0].holder = stats.queues[1].holder = Holder::pool;
+  stats.queues[1].core = 1;  // Core 0 has borrowed it.
+  stats.queues[2] = {.id = 3, .core = 2, .holder = Holder::waiter, .holder_core = 2};
+  const std::string screen = drawn(first_second_of(stats), {.width = 80});
+
+  EXPECT_EQ(cell(screen, "0", "LENT"), "2");
+  EXPECT_EQ(cell(screen, "1", "LENT"), "0");
+  EXPECT_EQ(cell(screen, "2", "LENT"), "1");
+  EXPECT_TRUE(cell(screen, "0", "TIME").starts_with("~~~")) << screen;
+  EXPECT_TRUE(cell(screen, "1", "TIME").starts_with("...")) << screen;
+  EXPECT_TRUE(mentions(screen, {"~ asleep, pool polls"}));
+  EXPECT_EQ(drawn(first_second_of(made_up_stats(3, 3)), {}).find('~'), std::string::npos);
+}
+
+TEST(ScreenTest, ACoreWhosePoolPollsIsNotLeftOutAsLessBusy) {
+  Stats stats = made_up_stats(500, 1);
+  for (CoreStats& core : stats.cores) core.working = core.asleep = 1s;
+  stats.cores.back().working = 0s;
+  stats.queues[0] = {.id = 1, .core = 499, .holder = Holder::pool, .holder_core = 499};
+  EXPECT_TRUE(mentions(drawn(first_second_of(stats), {.width = 80, .height = 24}),
+                       {" 499 ~~~", "less busy cores"}));
+}
+
 TEST(JsonTest, HasThePromisedFields) {
   Stats stats;
   stats.cores = {{0,
@@ -216,8 +290,24 @@ TEST(JsonTest, HasThePromisedFields) {
                   {{4}, 5},
                   {{6}, 7},
                   {{"disk", 2s}, {"", 1s}}}};
-  stats.queues = {
-      {9, "disk", 0, 40, {{IBV_WC_WR_FLUSH_ERR, 3}}, 4, 5, 6, 7, true, 8, 16, 10ns, 11ns}};
+  stats.queues = {{9,
+                   "disk",
+                   0,
+                   40,
+                   {{IBV_WC_WR_FLUSH_ERR, 3}},
+                   4,
+                   5,
+                   6,
+                   7,
+                   true,
+                   8,
+                   16,
+                   10ns,
+                   11ns,
+                   Holder::pool,
+                   0,
+                   17,
+                   18}};
   stats.dropped_log_lines = 12;
   stats.on_event_stuck = 13ns;
   stats.log_stuck = 14ns;
@@ -234,13 +324,15 @@ TEST(JsonTest, HasThePromisedFields) {
       "completions_per_second": 40.0, "wakeups_per_second": 6.0,
       "working_ns": 500000000, "spinning_ns": 200000000, "asleep_ns": 300000000,
       "completions": 40, "wakeups": 6, "empty_wakeups": 2, "queues": 1, "hot_queues": 1,
+      "pool_queues": 1, "waiter_queues": 0,
       "spin_window_ns": 50000, "batch_size": {"buckets": [1, 2], "sum": 3},
       "handoff_delay_ns": {"buckets": [4], "sum": 5}, "handler_time_ns": {"buckets": [6], "sum": 7}}],
     "queues": [{
       "id": 9, "name": "disk", "core": 0, "completions_per_second": 40.0, "completions": 40,
       "errors": [{"status": 5, "text": "Work Request Flushed Error", "count": 3}],
       "events": 4, "ack_calls": 5, "budget_exhaustions": 6, "stalls": 7, "stalled": true,
-      "waiting": false, "ring_fill": 8, "ring_size": 16, "handoff_delay_ns": 10, "handler_time_ns": 11}]})")
+      "waiting": false, "ring_fill": 8, "ring_size": 16, "handoff_delay_ns": 10, "handler_time_ns": 11,
+      "holder": "pool", "holder_core": 0, "loans": 17, "moves": 18}]})")
                                                .dump());
 }
 
@@ -294,6 +386,20 @@ TEST_F(TopTest, NamesStayTextInJson) {
                                                 : name == names[index])
         << name;
   }
+}
+
+TEST_F(TopTest, TheQueueThatMovedMostComesFirstWithItsHolder) {
+  Stats stats = made_up_stats(2, 3);
+  stats.queues[1] = {.id = 2, .holder = Holder::pool, .holder_core = 1, .loans = 8, .moves = 3};
+  const auto server = serve(stats);
+  const json all =
+      json::parse(output_of({path, "--json", "--interval", "0.01", "--sort", "moves"}));
+
+  const json& queue = all["queues"][0];
+  EXPECT_TRUE(queue["core"] == 0 && queue["holder"] == "pool" && queue["holder_core"] == 1 &&
+              queue["loans"] == 8 && queue["moves"] == 3)
+      << queue;
+  EXPECT_TRUE(all["cores"][0]["pool_queues"] == 0 && all["cores"][1]["pool_queues"] == 1) << all;
 }
 
 TEST_F(TopTest, PrintsOnePlainReportWhenTheOutputIsNoTerminal) {
