@@ -1,8 +1,10 @@
 #include "runtime/api/core_choice.h"
 
+#include <algorithm>
 #include <cerrno>
 #include <set>
 #include <tuple>
+#include <vector>
 
 #include "runtime/base/access.h"
 #include "runtime/base/errors.h"
@@ -31,7 +33,7 @@ CoreState& core_of_partner(Cores cores, const QueueOptions& options, const std::
            "`with` promises that handlers never overlap, which Dispatch::parallel gives up; "
            "use `core` to share only the core");
   }
-  if (partner.consumer.pooled() != (has_workers(core) && options.dispatch == Dispatch::pool)) {
+  if (partner.consumer.pooled() != runs_in_pool(options, core)) {
     refuse(label, "its handler and that of " + partner.label() +
                       " would run on different threads; give both the same `dispatch`");
   }
@@ -49,25 +51,43 @@ std::string known_groups(Cores cores) {
   return text;
 }
 
+struct Candidate {
+  CoreState* core;
+  std::tuple<bool, bool, bool> drawbacks;
+  double load;
+};
+
 CoreState& least_loaded(Cores cores, const QueueOptions& options,
                         std::optional<unsigned> device_numa, const std::string& label) {
-  const auto cost = [&](const CoreState& core) {
-    return std::tuple(options.may_block && !has_workers(core), core.host_driven(),
-                      device_numa && !core.host_driven() && core.plan().numa != *device_numa,
-                      core.load());
-  };
-  CoreState* best = nullptr;
+  const Time now = Clock::now();
+  std::vector<Candidate> candidates;
   for (const auto& core : cores) {
     if (!options.group.empty() && core->plan().group != options.group) continue;
-    if (best == nullptr || cost(*core) < cost(*best)) best = core.get();
+    const Runner& runner = *core->site(runs_in_pool(options, *core)).runner;
+    candidates.push_back(
+        {core.get(),
+         {options.may_block && !has_workers(*core), core->host_driven(),
+          device_numa && !core->host_driven() && core->plan().numa != *device_numa},
+         options.movable ? runner.working_threads(now) / runner.threads() : 0});
   }
-  if (best == nullptr) {
+  if (candidates.empty()) {
     refuse(label, "no core is in group " + quote(options.group) + "; " + known_groups(cores));
   }
-  return *best;
+
+  constexpr double alike = 0.2;
+  const Candidate idlest = std::ranges::min(
+      candidates, {}, [](const Candidate& each) { return std::tuple(each.drawbacks, each.load); });
+  return *std::ranges::min(candidates, {}, [&](const Candidate& each) {
+            return std::tuple(each.drawbacks, each.load > idlest.load + alike,
+                              each.core->queue_count());
+          }).core;
 }
 
 }  // namespace
+
+bool runs_in_pool(const QueueOptions& options, const CoreState& core) {
+  return has_workers(core) && options.dispatch != Dispatch::core;
+}
 
 CoreState& choose_core(Cores cores, const QueueOptions& options,
                        std::optional<unsigned> device_numa, const std::string& label) {

@@ -11,8 +11,11 @@
 
 namespace cqrt::detail {
 
+bool runs_in_pool(const QueueOptions& options, const CoreState& core);
+
 /// The core for a new queue: the one that the options name, or else the least loaded of those that
-/// suit it, preferring cores on the device's NUMA node. Throws Error, starting with `label`.
+/// suit it, preferring cores on the device's NUMA node. Load is the number of queues or, for a
+/// movable queue, first of all the time spent working. Throws Error, starting with `label`.
 CoreState& choose_core(std::span<const std::shared_ptr<CoreState>> cores,
                        const QueueOptions& options, std::optional<unsigned> device_numa,
                        const std::string& label);

@@ -7,6 +7,7 @@
 
 #include "affinity/memory.h"
 #include "runtime/api/core_choice.h"
+#include "runtime/api/neighbours.h"
 #include "runtime/base/access.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
@@ -35,6 +36,11 @@ void check_queue_options(const QueueOptions& options, const DeviceState& device,
     throw make_error(EINVAL, label +
                                  ": a budget of 0 would deliver nothing; use 1 or more, or "
                                  "leave it empty");
+  }
+  if (options.direct && options.on_completions) {
+    throw make_error(EINVAL, label +
+                                 ": `direct` is for a wait object, and this queue has a handler; "
+                                 "leave one of the two out");
   }
   if (device.events()->dead()) throw device.events()->death(label);
 }
@@ -67,6 +73,7 @@ RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
   for (unsigned count = 0; count < options_.host_cores; ++count) {
     add_core(host_plan, /*host_driven=*/true);
   }
+  introduce_neighbours(cores_);
 }
 
 Pool& RuntimeState::pool_for(const CorePlan& plan, unsigned core) {
@@ -74,7 +81,7 @@ Pool& RuntimeState::pool_for(const CorePlan& plan, unsigned core) {
   if (pool) return *pool;
   pool = std::make_unique<Pool>(*services_, "cqrt-pool" + std::to_string(core), plan.workers,
                                 SpinWindow(plan.wait, plan.max_spin));
-  for (const Activity& worker : pool->activities()) watchdog_.watch(worker, {});
+  for (Worker& worker : pool->workers()) watchdog_.watch(worker.activity(), {});
   return *pool;
 }
 
@@ -233,10 +240,13 @@ std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<Dev
 
   const unsigned depth = options.depth;
   if (!options.budget) options.budget = core.plan().budget;
-  auto queue = std::make_shared<QueueState>(id, cores_[core.index()], core.links().pool,
-                                            std::move(options), core.plan().ack_batch);
+  const bool direct = options.direct;
+  const bool pooled = runs_in_pool(options, core);
+  auto queue = std::make_shared<QueueState>(id, cores_[core.index()], pooled, std::move(options),
+                                            core.plan().ack_batch);
+  if (direct) core.make_direct(*queue);
   Cq& cq = queue->cq;
-  const auto create_cq = [&] { cq.create(device, core.index(), depth, label); };
+  const auto create_cq = [&] { cq.create(device, core.index(), depth, label, direct); };
   if (core.host_driven()) {
     create_cq();
   } else {

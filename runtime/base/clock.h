@@ -21,6 +21,10 @@ inline timespec to_timespec(Time time) {
   return {.tv_sec = seconds.time_since_epoch().count(), .tv_nsec = (time - seconds).count()};
 }
 
+inline double share_of(Duration part, Duration whole) {
+  return static_cast<double>(part.count()) / static_cast<double>(whole.count());
+}
+
 /// "12 ms", for messages.
 inline std::string in_milliseconds(Duration time) {
   return std::to_string(time / std::chrono::milliseconds(1)) + " ms";

@@ -19,12 +19,17 @@ namespace cqrt::detail {
 /// Thread: one at a time.
 class SpinWindow {
  public:
+  /// About what a sleep and a wake-up cost: giving up sooner saves nothing.
+  static constexpr Duration shortest = std::chrono::microseconds(20);
+
   SpinWindow(WaitMode mode, Duration max_spin)
       : max_spin_(max_spin),
         length_(mode == WaitMode::busy ? Duration::max() : Duration::zero()),
         adaptive_(mode == WaitMode::adaptive) {}
 
   [[nodiscard]] Duration length() const { return length_; }
+  [[nodiscard]] bool adaptive() const { return adaptive_; }
+  [[nodiscard]] bool endless() const { return !adaptive_ && length_ == Duration::max(); }
 
   /// Learns from the time between running out of work and finding more, spent spinning or not.
   void observe(Duration gap) {
@@ -33,14 +38,11 @@ class SpinWindow {
     short_gaps_ = static_cast<std::uint8_t>(short_gaps_ * 2U + (is_short ? 1U : 0U));
     if (is_short) longest_ = std::max(gap, longest_ - longest_ / 16);
     length_ = std::popcount(short_gaps_) >= 4
-                  ? std::min(std::max(longest_ * 4, shortest_window), max_spin_)
+                  ? std::min(std::max(longest_ * 4, shortest), max_spin_)
                   : Duration::zero();
   }
 
  private:
-  /// About what a sleep and a wake-up cost: giving up sooner saves nothing.
-  static constexpr Duration shortest_window = std::chrono::microseconds(20);
-
   Duration max_spin_;
   Duration length_;
   Duration longest_{};           // Of the recent short gaps; it fades.

@@ -20,8 +20,10 @@ Channel::Channel(Reactor& reactor, ibv_comp_channel* channel, std::shared_ptr<De
       verbs_(Verbs::of(channel->context)),
       device_(std::move(device)) {}
 
-Channel::~Channel() {
-  if (watched_) reactor_.unwatch(channel_->fd);
+Channel::~Channel() { stop_watching(); }
+
+void Channel::stop_watching() {
+  if (std::exchange(watched_, false)) reactor_.unwatch(channel_->fd);
 }
 
 int Channel::arm(const Cq& cq, const PollToken& token) {
@@ -43,8 +45,7 @@ void Channel::on_ready(std::uint32_t events) noexcept {
     if (error != 0) {
       const bool just_empty = (error == EAGAIN || error == EINTR) && (events & EPOLLERR) == 0;
       if (just_empty || ++failures_ < failures_of_a_dead_device) return;
-      reactor_.unwatch(channel_->fd);  // It would stay ready for ever.
-      watched_ = false;
+      stop_watching();  // It would stay ready for ever.
       return device_->suspect_death();
     }
     failures_ = 0;

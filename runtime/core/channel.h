@@ -10,8 +10,8 @@
 
 namespace cqrt::detail {
 
-/// A core's completion channel on one device, for as long as the core has queues there. It gives
-/// each event to the PolledQueue that is the CQ's context.
+/// A core's completion channel on one device, for as long as the core has queues there, or the
+/// channel of one direct queue. It gives each event to the PolledQueue that is the CQ's context.
 ///
 /// Thread: the core's.
 class Channel final : private Watcher {
@@ -23,6 +23,8 @@ class Channel final : private Watcher {
   int arm(const Cq& cq, const PollToken& token);
   /// An armed CQ has raised its event, or is leaving.
   void note_disarmed() { --armed_; }
+  /// Leaves the events to someone else, until the next `arm`.
+  void stop_watching();
 
   unsigned queues = 0;
 

@@ -8,6 +8,7 @@ CoreClock::CoreClock(SpinWindow window, bool host_driven)
     : now_(Clock::now()),
       idle_since_(now_),
       window_(window),
+      guard_(window.adaptive() && !host_driven),  // It is not for cqrt to yield a host's thread.
       phase_(host_driven ? asleep : spinning),
       phase_began_(now_) {
   window_length_.set(static_cast<std::uint64_t>(window_.length().count()));
@@ -21,6 +22,8 @@ void CoreClock::start() {
 void CoreClock::end_idleness() {
   working_ = true;
   woke_for_nothing_ = false;
+  spin_forgone_ = false;
+  load_.set_working(true, now_);
   window_.observe(now_ - idle_since_);
   window_length_.set(static_cast<std::uint64_t>(window_.length().count()));
   enter(working);
@@ -30,6 +33,7 @@ void CoreClock::note_idleness() {
   refresh();
   if (!std::exchange(working_, false)) return;
   idle_since_ = now_;
+  load_.set_working(false, now_);
   enter(spinning);
 }
 

@@ -9,6 +9,8 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/counter.h"
+#include "runtime/base/load_meter.h"
+#include "runtime/base/spin_guard.h"
 #include "runtime/base/spin_window.h"
 
 namespace cqrt::detail {
@@ -16,7 +18,7 @@ namespace cqrt::detail {
 /// A core's idea of the time, and its account of how it spends it. Reading the real clock costs as
 /// much as a short turn, so a working core reads it only now and then.
 ///
-/// Thread: `read` from any; the rest from the core.
+/// Thread: `read` and `load` from any; the rest from the core.
 class CoreClock {
  public:
   /// A core that the host drives counts as asleep until `start`.
@@ -41,12 +43,21 @@ class CoreClock {
 
   /// After a turn without work. Reads the clock.
   void note_idleness();
-  [[nodiscard]] bool worth_spinning() const { return now_ - idle_since_ < window_.length(); }
+  [[nodiscard]] bool worth_spinning() const {
+    return now_ - idle_since_ < window_.length() && !spin_forgone_ && !crowded();
+  }
+  /// Call it for each idle turn after which the core does not sleep.
+  void spin() { guard_.spin(now_, idle_since_); }
+  /// Whether another thread needs the core's CPU.
+  [[nodiscard]] bool crowded() const { return guard_.crowded(now_); }
+  /// The work at hand says that no more will follow, so the core may sleep as soon as it is idle.
+  void forgo_spin() { spin_forgone_ = window_.adaptive(); }
   void fall_asleep();
   /// Reads the clock.
   void wake_up();
 
   void read(CoreStats& into) const;
+  [[nodiscard]] const LoadMeter& load() const { return load_; }
 
  private:
   enum Phase : std::uint8_t { working, spinning, asleep };
@@ -58,8 +69,11 @@ class CoreClock {
   bool worked_ = false;
   bool working_ = false;
   bool woke_for_nothing_ = false;
+  bool spin_forgone_ = false;
   Time idle_since_;
   SpinWindow window_;
+  SpinGuard guard_;
+  LoadMeter load_;
 
   // A sequence lock, so that a reader never counts a span twice. Each release store pairs with an
   // acquire load in `read`.

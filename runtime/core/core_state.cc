@@ -6,6 +6,7 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/thread.h"
+#include "runtime/core/direct_wait.h"
 #include "runtime/core/job.h"
 #include "runtime/core/polled_queue.h"
 
@@ -27,6 +28,7 @@ void CoreState::set_hooks(CoreHooks hooks) {
   hooks_ = std::move(hooks);
   has_turn_hook_ = hooks_.on_turn != nullptr;
   if (!has_turn_hook_) return;
+  pool_site_.request_turn = [this] { request_turn(); };
   loop_.set_turn_hook([this] {
     bool found_work = false;
     if (started_) guard("on_turn", [&] { found_work = hooks_.on_turn(); });
@@ -40,6 +42,7 @@ void CoreState::start(const std::function<void()>& pin) {
       [this, &pin] {
         pin();
         loop_.queues().buffers.spare();  // Maps the first buffers before any completion needs them.
+        if (links_.pool != nullptr) loop_.queues().loans.prepare(loop_.queues());
         activity_.wake();
         const Activity::Scope scope(activity_, Activity::no_queue);
         if (hooks_.on_start) hooks_.on_start();
@@ -109,8 +112,12 @@ Loop::Progress CoreState::drive(unsigned budget) noexcept {
   return progress;
 }
 
+void CoreState::make_direct(QueueState& queue) {
+  queue.consumer.waiters()->direct = std::make_unique<DirectWait>(queue, loop_.queues());
+}
+
 void CoreState::attach(std::shared_ptr<QueueState> queue) {
-  load_.fetch_add(1, std::memory_order_relaxed);  // See load.
+  queue_count_.fetch_add(1, std::memory_order_relaxed);  // See queue_count.
   mailbox().post([this, queue = std::move(queue)] { PolledQueue::attach(loop_.queues(), queue); });
 }
 
@@ -145,7 +152,7 @@ CoreStats CoreState::stats() const {
       .index = index_,
       .cpu = host_driven_ ? std::nullopt : std::optional(plan_.cpu),
       .group = plan_.group,
-      .queues = load(),
+      .queues = queue_count(),
   };
   loop_.read(stats);
   return stats;

@@ -49,13 +49,17 @@ class CoreState final : public HomeCore, private Message {
   [[nodiscard]] const CoreLinks& links() const { return links_; }
   [[nodiscard]] const DriverSeat& seat() const { return seat_; }
   [[nodiscard]] bool ended() const { return finished_ || services().fork.in_child(); }
-  /// How many queues it has. Relaxed, here and in note_closed: the count orders nothing.
-  [[nodiscard]] unsigned load() const { return load_.load(std::memory_order_relaxed); }
-  void note_closed() override { load_.fetch_sub(1, std::memory_order_relaxed); }
+  /// Relaxed, here and in note_closed: the count orders nothing.
+  [[nodiscard]] unsigned queue_count() const {
+    return queue_count_.load(std::memory_order_relaxed);
+  }
+  void note_closed() override { queue_count_.fetch_sub(1, std::memory_order_relaxed); }
   /// "core N", for messages.
   [[nodiscard]] std::string label() const { return "core " + std::to_string(index_); }
   [[nodiscard]] CoreStats stats() const;
 
+  /// Before `attach`, for a wait object whose CQ has a channel of its own.
+  void make_direct(QueueState& queue);
   void attach(std::shared_ptr<QueueState> queue);
   std::error_code post(std::function<void()> function);
   /// See Core::poll.
@@ -65,6 +69,7 @@ class CoreState final : public HomeCore, private Message {
 
   Reactor& reactor() { return reactor_; }
   Mailbox& mailbox() override { return reactor_.mailbox(); }
+  Site& site(bool pooled) override { return pooled ? pool_site_ : own_site_; }
   [[nodiscard]] bool has_turn_hook() const override { return has_turn_hook_; }
   void request_turn() noexcept override;
   Activity& activity() override { return activity_; }
@@ -102,6 +107,8 @@ class CoreState final : public HomeCore, private Message {
   Activity activity_;
   Reactor reactor_;
   Loop loop_;
+  Site own_site_{.runner = &loop_.runner(), .core = index_};
+  Site pool_site_{.runner = links_.pool, .core = index_};
   DriverSeat seat_;
   CoreHooks hooks_;
   std::unordered_set<std::shared_ptr<Job>> jobs_;
@@ -110,7 +117,7 @@ class CoreState final : public HomeCore, private Message {
   std::uint64_t exceptions_ = 0;
   bool has_turn_hook_ = false;
   bool started_ = false;
-  std::atomic<unsigned> load_ = 0;
+  std::atomic<unsigned> queue_count_ = 0;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> misuse_logged_ = false;
   std::thread thread_;

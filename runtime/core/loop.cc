@@ -61,8 +61,14 @@ Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host
     set_.clock.note_work();
     set_.reactor.timers().run_due(set_.clock.now());
   }
-  if (turn_hook_ && turn_hook_()) set_.clock.note_work();
+  if (turn_has_extras_) see_to_extras();
   return taken;
+}
+
+void Loop::see_to_extras() {
+  if (runner_.has_strands()) runner_.serve();
+  if (turn_hook_ && turn_hook_()) set_.clock.note_work();
+  turn_has_extras_ = turn_hook_ || runner_.has_strands();
 }
 
 inline void Loop::keep_time_while_working() {
@@ -134,12 +140,10 @@ bool Loop::idle_and_ready_to_sleep() {
   turns_since_clock_ = 0;
   timers_due_ = set_.reactor.timers().due(set_.clock.now());
   if (timers_due_) return false;
-  if (!set_.hot.empty()) {
-    if (set_.clock.now() - fds_seen_at_ >= fd_period_spinning) look_at_fds();
-    return false;
-  }
-  if (!set_.clock.worth_spinning()) return set_.reactor.prepare_to_sleep();
-  look_at_fds();
+  const bool polling = !set_.hot.empty() || runner_.has_strands();
+  if (!polling && !set_.clock.worth_spinning()) return set_.reactor.prepare_to_sleep();
+  set_.clock.spin();
+  if (!polling || set_.clock.now() - fds_seen_at_ >= fd_period_spinning) look_at_fds();
   return false;
 }
 
@@ -179,11 +183,12 @@ void Loop::show_work_to_host(bool work_remains) {
 
 void Loop::read(CoreStats& into) const {
   set_.clock.read(into);
-  into.completions = set_.completions.get();
+  into.completions = set_.completions.get() + set_.loans.completions() +
+                     set_.direct_completions.load(std::memory_order_relaxed);
   into.batch_size = set_.histograms.size.read();
   into.handoff_delay_ns = set_.histograms.handoff_delay.read();
   into.handler_time_ns = set_.histograms.handler_time.read();
-  into.hot_queues = static_cast<unsigned>(set_.hot_count.get());
+  into.hot_queues = static_cast<unsigned>(set_.hot_count.get()) + runner_.strands();
 }
 
 }  // namespace cqrt::detail

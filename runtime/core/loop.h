@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "runtime/base/owned_fd.h"
+#include "runtime/core/core_runner.h"
 #include "runtime/core/queue_set.h"
 
 namespace cqrt::detail {
@@ -43,16 +44,21 @@ class Loop {
   void shut_down();
 
   /// Returns whether it found work. Must not throw.
-  void set_turn_hook(std::function<bool()> hook) { turn_hook_ = std::move(hook); }
+  void set_turn_hook(std::function<bool()> hook) {
+    turn_hook_ = std::move(hook);
+    turn_has_extras_ = true;
+  }
   void add_watch() { ++watches_; }
   void remove_watch() { --watches_; }
   QueueSet& queues() { return set_; }
+  Runner& runner() { return runner_; }
 
   void read(CoreStats& into) const;
 
  private:
   unsigned turn(unsigned budget);
   unsigned serve_hot_queues(unsigned budget);
+  void see_to_extras();
   void keep_time_while_working();
   bool idle_and_ready_to_sleep();
   void look_at_fds();
@@ -67,11 +73,13 @@ class Loop {
   Time fds_seen_at_{};
   unsigned watches_ = 0;
   bool timers_due_ = false;
+  bool turn_has_extras_ = false;  // A hook, or strands. One flag, so that one test covers both.
   bool stopping_ = false;
   bool asleep_ = false;
   std::optional<OwnedFd> work_signal_;  // Only for a host, as is the next.
   std::optional<OwnedFd> end_signal_;
   Counter work_shown_;
+  CoreRunner runner_{set_, turn_has_extras_};
 };
 
 }  // namespace cqrt::detail

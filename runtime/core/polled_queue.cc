@@ -4,33 +4,14 @@
 #include <cerrno>
 #include <utility>
 
+#include "runtime/core/direct_wait.h"
+#include "runtime/core/intake.h"
+
 namespace cqrt::detail {
 namespace {
 
-constexpr std::uint64_t batches_per_sample = 64;
 /// A busy core has nothing better to do than poll, but a turn's cost must not grow without bound.
 constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
-
-/// The only work that is done for each completion: one instruction each in a full batch.
-inline bool any_failed(const BatchBuffer& buffer) {
-  unsigned statuses = IBV_WC_SUCCESS;
-  if (buffer.size() == BatchBuffer::capacity) {
-    // In four chains, since one would take a cycle for each entry.
-    constexpr unsigned quarter = BatchBuffer::capacity / 4;
-#pragma GCC unroll 4
-    for (unsigned first = 0; first < BatchBuffer::capacity; first += quarter) {
-      unsigned chain = IBV_WC_SUCCESS;
-#pragma GCC unroll 16
-      for (unsigned index = 0; index < quarter; ++index) {
-        chain |= buffer.entries[first + index].status;
-      }
-      if (chain != IBV_WC_SUCCESS) return true;
-    }
-  } else {
-    for (const ibv_wc& entry : buffer.filled()) statuses |= entry.status;
-  }
-  return statuses != IBV_WC_SUCCESS;
-}
 
 }  // namespace
 
@@ -48,31 +29,16 @@ inline bool any_failed(const BatchBuffer& buffer) {
          (queue.consumer.waiters() != nullptr && poll_limit_ != UINT64_MAX);
 }
 
-[[gnu::always_inline]] inline void PolledQueue::dispatch(BatchBuffer& buffer) {
+[[gnu::always_inline]] inline void PolledQueue::dispatch(BatchBuffer& buffer, unsigned count) {
   QueueState& queue = *queue_;
-  // A marker fails, unless the device was slow to stop its QP. So one that was given up is still
-  // found. seq_cst: pairs with the increment that comes before a marker is posted.
-  if (any_failed(buffer) || queue.markers_in_flight.load() != 0) [[unlikely]] {
-    sift(buffer);
-    if (buffer.size() == 0) return;
-  }
-  queue.counters.completions.add(buffer.size());
-  set_.completions.add(buffer.size());
-
-  buffer.consumer = &queue.consumer;
-  buffer.sampled_into = nullptr;
-  if (queue.counters.batches.get() % batches_per_sample == 0) [[unlikely]] {
-    buffer.sampled_into = &set_.histograms;
-    buffer.sampled_at = Clock::now();
-    set_.histograms.size.record(buffer.size());
-  }
-
+  if (!admit(buffer, count, queue, set_, set_.completions)) return;
   if (ring_size_ == 0) {
     queue.counters.batches.add();
     queue.consumer.call_inline(buffer, set_.activity);
   } else if (!queue.consumer.discarding()) {
     queue.counters.batches.add();
     queue.consumer.hand_over(buffer);
+    note_hand_over();
   }
 }
 
@@ -81,6 +47,9 @@ unsigned PolledQueue::serve(unsigned limit) {
       std::min<std::uint64_t>(std::min(limit, budget_), poll_limit_ - polled_));
   if (given_up_) [[unlikely]] {
     on_empty();
+    return 0;
+  }
+  if (ripe_ && lend()) [[unlikely]] {
     return 0;
   }
   unsigned taken = 0;
@@ -110,15 +79,14 @@ unsigned PolledQueue::serve(unsigned limit) {
     }
 
     set_.clock.note_work();
-    if (empty_) {
-      empty_ = false;
-      window_.observe(set_.clock.now() - empty_since_);
+    if (gaps_.in_gap()) {
+      const Duration gap = gaps_.end_gap(set_.clock.now());
+      if (warmth_ != 0 && gap > set_.plan.max_spin) note_long_gap(gap);
     }
     const auto count = static_cast<unsigned>(result);
     polled_ += count;
     taken += count;
-    buffer->cost = count;
-    dispatch(*buffer);
+    dispatch(*buffer, count);
     if (count < wanted || taken == budget) break;
   }
   if (taken == budget_) queue_->counters.budget_exhaustions.add();
@@ -126,16 +94,6 @@ unsigned PolledQueue::serve(unsigned limit) {
     pass_milestones(/*cq_empty=*/false);
   }
   return taken;
-}
-
-/// Takes the markers out, and counts the failures.
-void PolledQueue::sift(BatchBuffer& buffer) {
-  ibv_wc* const first = buffer.entries.data();
-  const ibv_wc* const kept_end = std::remove_if(
-      first, first + buffer.size(),
-      [this](const ibv_wc& entry) { return set_.links.retirements->claim_marker(entry); });
-  buffer.cost = static_cast<unsigned>(kept_end - first);
-  queue_->counters.count_errors(buffer.filled());
 }
 
 void PolledQueue::pause() {
@@ -151,10 +109,7 @@ void PolledQueue::pause() {
 }
 
 void PolledQueue::on_empty() {
-  if (!empty_) {
-    empty_ = true;
-    empty_since_ = set_.clock.now();
-  }
+  gaps_.note_empty(set_.clock.now());
   if (!milestones_.empty()) [[unlikely]] {
     pass_milestones(/*cq_empty=*/true);
     if (!hot()) return;
@@ -178,18 +133,20 @@ void PolledQueue::on_empty() {
 }
 
 bool PolledQueue::worth_keeping_hot() const {
-  return set_.clock.now() - empty_since_ < window_.length() ||
+  return (gaps_.worth_spinning(set_.clock.now()) && !set_.clock.crowded()) ||
          (set_.plan.wait == WaitMode::busy && set_.hot_count.get() <= idle_queues_of_a_busy_core);
 }
 
 void PolledQueue::on_event() {
   queue_->cq.count_event();
   if (std::exchange(armed_, false)) channel_->note_disarmed();
+  if (DirectWait* const waiters = ripe_ ? direct() : nullptr) waiters->note_event();
   if (heat_ == Heat::cold) make_hot();
 }
 
 void PolledQueue::make_hot() {
   if (heat_ == Heat::hot || heat_ == Heat::spent) return;
+  if (heat_ == Heat::lent) return recall();
   if (heat_ == Heat::cold) --set_.cold_count;
   heat_ = Heat::hot;
   set_.hot_count.add();

@@ -7,17 +7,20 @@
 #include <memory>
 
 #include "runtime/base/milestones.h"
-#include "runtime/base/spin_window.h"
 #include "runtime/base/timers.h"
 #include "runtime/core/channel.h"
+#include "runtime/core/gaps.h"
+#include "runtime/core/loan.h"
 #include "runtime/core/queue_set.h"
 #include "runtime/queue/queue_state.h"
 
 namespace cqrt::detail {
 
+class DirectWait;
+
 /// The core's side of a queue. It reads the CQ's events, and holds the token to poll and arm it,
-/// which removes the races between those calls. The data path is in polled_queue.cc, and the rest
-/// in polled_queue_control.cc.
+/// which removes the races between those calls. The data path is in polled_queue.cc, the lending of
+/// the token in polled_queue_lending.cc, and the rest in polled_queue_control.cc.
 ///
 /// Thread: the core's. Lifetime: owns itself until it is detached.
 class PolledQueue final : private Poller {
@@ -32,6 +35,7 @@ class PolledQueue final : private Poller {
   [[nodiscard]] bool hot() const { return heat_ == Heat::hot; }
 
   void on_event();
+  void end_loan(Loan::Contents contents);
 
   PolledQueue* next = nullptr;
 
@@ -40,6 +44,7 @@ class PolledQueue final : private Poller {
     fresh,    ///< Being attached.
     hot,      ///< Polled every turn.
     cold,     ///< Armed and found empty afterwards: its event makes it hot.
+    lent,     ///< Another thread has its token, and gives it back when it is needed here.
     paused,   ///< Held back by its consumer, which makes it hot when it has caught up.
     failing,  ///< Its calls fail, and a timer makes it hot if they are worth another try.
     spent,    ///< Closing, and polled for the last time.
@@ -48,12 +53,20 @@ class PolledQueue final : private Poller {
   // The data path.
   bool has_room();
   void pause();
-  void dispatch(BatchBuffer& buffer);
-  void sift(BatchBuffer& buffer);
+  void dispatch(BatchBuffer& buffer, unsigned count);
   void on_empty();
   [[nodiscard]] bool worth_keeping_hot() const;
   void make_hot();
   void leave_hot_list(Heat heat);
+
+  // Lending.
+  [[nodiscard]] DirectWait* direct() const;
+  void note_hand_over();
+  void note_long_gap(Duration gap);
+  [[nodiscard]] bool needs_core() const;
+  bool lend();
+  void recall();
+  void come_home(PollToken token, int failed_poll);
 
   // The rest.
   void reconsider() override;
@@ -77,11 +90,12 @@ class PolledQueue final : private Poller {
   const unsigned budget_;
   const unsigned ring_size_;
   Heat heat_ = Heat::fresh;
-  bool armed_ = false;  // From the arming until its event is read.
-  bool empty_ = true;
+  bool armed_ = false;       // From the arming until its event is read.
+  std::uint8_t warmth_ = 0;  // Batches that were handed over since it was last quiet.
   bool paused_ = false;
   bool closing_ = false;
   bool given_up_ = false;
+  bool ripe_ = false;           // Its next turn tries to lend it.
   bool eventless_ = false;      // It can never be armed, so it never goes cold.
   unsigned handled_seen_ = 0;   // Modulo 2^32.
   unsigned poll_failures_ = 0;  // In a row, as is the next.
@@ -89,12 +103,11 @@ class PolledQueue final : private Poller {
   int waiters_error_ = 0;
   std::uint64_t polled_ = 0;
   std::uint64_t poll_limit_ = UINT64_MAX;  // Set by poll_rest.
-  Time empty_since_{};
-  SpinWindow window_;
+  Gaps gaps_;
+  Loan* loan_ = nullptr;    // While a runner has the token.
   Milestones milestones_;   // Against `polled_`.
   Channel* const channel_;  // Null if the CQ has none.
   Timers::Id retry_timer_{};
-  std::unique_ptr<PolledQueue> self_;
 };
 
 }  // namespace cqrt::detail

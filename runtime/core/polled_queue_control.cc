@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/base/errors.h"
+#include "runtime/core/direct_wait.h"
 #include "runtime/core/polled_queue.h"
 
 namespace cqrt::detail {
@@ -30,9 +31,8 @@ Channel* channel_of(const Cq& cq, QueueSet& set) {
 }  // namespace
 
 void PolledQueue::attach(QueueSet& set, std::shared_ptr<QueueState> queue) {
-  auto owner = std::make_unique<PolledQueue>(set, std::move(queue));
-  PolledQueue& self = *owner;
-  self.self_ = std::move(owner);
+  PolledQueue& self = *new PolledQueue(set, std::move(queue));
+  self.ripe_ = self.direct() != nullptr;
   if (self.channel_ != nullptr) {
     ++self.channel_->queues;
   } else {
@@ -50,12 +50,13 @@ PolledQueue::PolledQueue(QueueSet& set, std::shared_ptr<QueueState> queue)
       token_(queue_->cq.take_token()),
       budget_(queue_->consumer.budget()),
       ring_size_(queue_->consumer.ring_size()),
-      window_(queue_wait_mode(set.plan.wait), set.plan.max_spin),
+      gaps_(SpinWindow(queue_wait_mode(set.plan.wait), set.plan.max_spin)),
       channel_(channel_of(queue_->cq, set)) {}
 
 void PolledQueue::reconsider() {
   if (heat_ == Heat::spent) return;
   closing_ = queue_->lifecycle.closing();
+  if (closing_) queue_->consumer.pin();
   if (poll_failures_ == 0 && arm_failures_ == 0) queue_->faults.remove(Fault::polling);
   watch_consumer();
   if (poll_limit_ == UINT64_MAX) tell_waiters();
@@ -163,7 +164,8 @@ void PolledQueue::poll_rest(std::function<void()> action) {
 }
 
 PollToken PolledQueue::detach() {
-  const std::unique_ptr<PolledQueue> self = std::move(self_);
+  const std::unique_ptr<PolledQueue> self(this);
+  if (DirectWait* const waiters = direct()) waiters->close();
   set_.reactor.timers().cancel(retry_timer_);
   ibv_cq* const cq = queue_->cq.handle();
   cq->cq_context = nullptr;  // From here the channel acks its events one by one.

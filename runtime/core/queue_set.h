@@ -2,12 +2,17 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
+#include <cstdint>
 #include <memory>
 #include <unordered_map>
 
 #include "runtime/config/plan.h"
+#include "runtime/core/bells.h"
 #include "runtime/core/channel.h"
 #include "runtime/core/core_clock.h"
+#include "runtime/core/loans.h"
+#include "runtime/pool/pool.h"
 #include "runtime/queue/close.h"
 #include "runtime/retire/retirements.h"
 
@@ -40,6 +45,10 @@ struct QueueSet {
   unsigned cold_count = 0;
   Counter completions{};
   std::unordered_map<ibv_comp_channel*, Channel> channels{};
+  Loans loans{links.allocate, reactor, links.services->housekeeping.mailbox()};
+  Bells bells{};
+  /// What the waiters of direct queues have polled. Relaxed: it orders nothing.
+  alignas(cache_line) std::atomic<std::uint64_t> direct_completions = 0;
 };
 
 }  // namespace cqrt::detail

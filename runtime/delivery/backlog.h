@@ -17,6 +17,9 @@ class Backlog {
   bool finish_batch() {
     return handled_.fetch_add(1) + 1 >= wake_at_.load() && wake_at_.exchange(never) != never;
   }
+  /// The same for a batch of a lent queue. Nothing else counts meanwhile, and the core waits for no
+  /// count. Release: pairs with `handled`.
+  void finish_lent_batch() { handled_.store(handled() + 1, std::memory_order_release); }
   [[nodiscard]] std::uint64_t handled() const { return handled_.load(); }
 
   /// Asks to be told when `count` batches are handled. False if they already are.

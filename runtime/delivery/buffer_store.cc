@@ -30,6 +30,13 @@ BatchBuffer* BufferStore::refill() noexcept {
   return spare_;
 }
 
+BatchBuffer* BufferStore::claim_shared() noexcept {
+  const std::lock_guard lock(mutex_);
+  BatchBuffer* const buffer = spare();
+  claim_spare();
+  return buffer;
+}
+
 bool BufferStore::add_slab() noexcept {
   try {
     if (surplus_.empty()) {
@@ -42,11 +49,14 @@ bool BufferStore::add_slab() noexcept {
   }
   slabs_.splice(slabs_.end(), surplus_, surplus_.begin());
   unused_ = {static_cast<std::byte*>(slabs_.back().memory.get()), slab_bytes};
-  if (slabs_.size() > slabs_kept && !trimming_) trim_later();
+  if (slabs_.size() > slabs_kept && !std::exchange(trimming_, true)) core_.mailbox().send(*this);
   return true;
 }
 
-void BufferStore::deliver() noexcept { trim_later(); }
+void BufferStore::deliver() noexcept {
+  const std::lock_guard lock(mutex_);
+  trim_later();
+}
 
 void BufferStore::trim_later() noexcept {
   try {
@@ -58,6 +68,7 @@ void BufferStore::trim_later() noexcept {
 }
 
 void BufferStore::trim() noexcept {
+  const std::lock_guard lock(mutex_);
   try {
     if (!surplus_.empty()) helper_.post([freed = std::exchange(surplus_, {})] {});
   } catch (const std::bad_alloc&) {

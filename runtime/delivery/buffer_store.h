@@ -4,6 +4,7 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <mutex>
 #include <span>
 #include <utility>
 
@@ -22,7 +23,8 @@ struct Slab {
 /// A core's buffers. Its queues borrow them only while they have work, so an idle queue holds none.
 /// The store grows to the most that are out at once, and gives back what a peak has left over.
 ///
-/// Thread: `give_back` from any; the rest from the core.
+/// Thread: `give_back` from any. A store is either the core's, which alone calls `spare` and
+/// `claim_spare`, or shared, so that any thread calls `claim_shared`.
 class BufferStore final : private Message {
  public:
   /// Gives memory aligned to a cache line, or null.
@@ -35,6 +37,8 @@ class BufferStore final : private Message {
   /// The buffer to poll into: the same one until it is claimed. Null if memory has run out.
   BatchBuffer* spare() { return spare_ != nullptr ? spare_ : refill(); }
   void claim_spare() { spare_ = nullptr; }
+  /// Both in one, under a lock that the core takes only to trim.
+  BatchBuffer* claim_shared() noexcept;
 
   void give_back(BatchBuffer& buffer) {
     if (returned_.push(buffer)) [[unlikely]] {
@@ -45,7 +49,7 @@ class BufferStore final : private Message {
  private:
   BatchBuffer* refill() noexcept;
   bool add_slab() noexcept;
-  void deliver() noexcept override;  // A buffer has come back since the last trim.
+  void deliver() noexcept override;  // The store has grown, or a buffer has come back.
   void trim_later() noexcept;
   void trim() noexcept;
   void set_aside_free_slabs();
@@ -57,6 +61,7 @@ class BufferStore final : private Message {
   std::list<Slab> slabs_;
   std::list<Slab> surplus_;  // The next trim frees these, unless they are needed before.
   bool trimming_ = false;    // A timer is set, or `returned_` is marked, or the message is sent.
+  std::mutex mutex_;
   Allocate allocate_;
   Reactor& core_;
   Mailbox& helper_;

@@ -17,6 +17,13 @@ void record(Duration sample, SharedHistogram& histogram, Counter& average) {
   average.set(average.get() == 0 ? value : (average.get() * 3 + value) / 4);
 }
 
+std::shared_ptr<Gate> make_gate(const QueueOptions& options, const Site& site, bool pooled) {
+  if (options.movable && options.dispatch != Dispatch::parallel && !site.neighbours.empty()) {
+    return std::make_shared<MovableGate>(site);
+  }
+  return pooled ? std::make_shared<Gate>() : nullptr;
+}
+
 }  // namespace
 
 std::shared_ptr<void> Consumer::Callback::run(Activity& activity) noexcept {
@@ -31,43 +38,60 @@ std::shared_ptr<void> Consumer::Callback::run(Activity& activity) noexcept {
     }
     function_ = nullptr;  // Its captures are the host's code too.
   }
-  if (consumer_.turn_follows_) consumer_.owner_.request_turn();
+  if (consumer_.turn_follows_) consumer_.request_turns();
   return std::move(owner_);
 }
 
-Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, unsigned core,
-                   Pool* pool, const Consumer* with, bool turn_hook)
+Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, const Site& site,
+                   bool pooled, const Consumer* with, bool turn_hook)
     : leases(options.depth),
       owner_(owner),
       queue_id_(queue_id),
       handler_(std::move(options.on_completions)),
       parallel_(options.dispatch == Dispatch::parallel),
-      pool_(pool),
+      pooled_(pooled),
+      runner_(*site.runner),
       waiters_(handler_ ? nullptr : std::make_unique<WaitList>()),
       on_closed_(std::move(options.on_closed)),
-      strand_(core, *options.budget, [&]() -> std::shared_ptr<Gate> {
-        if (with != nullptr) return with->strand_.gate;
-        if (pool == nullptr || options.dispatch == Dispatch::core) return nullptr;
-        return std::make_shared<Gate>();
-      }()) {
-  turn_follows_ = pooled() && turn_hook;
-  if (pooled() && with != nullptr) strand_.gate->shared = true;
-  if (pooled() || waiters_) ring_size_ = batches_per_queue;
-  if (pooled() && !waiters_ && parallel_) ring_size_ = std::max(ring_size_, 2 * pool->workers());
+      strand_(site.core, *options.budget,
+              with != nullptr ? with->strand_.gate : make_gate(options, site, pooled)) {
+  turn_follows_ = on_strand() && turn_hook;
+  if (on_strand() && with != nullptr) strand_.gate->contested = true;
+  if (!options.movable) pin();
+  if (on_strand() || waiters_) ring_size_ = batches_per_queue;
+  if (pooled_ && !waiters_ && parallel_) ring_size_ = std::max(ring_size_, 2 * runner_.threads());
+}
+
+void Consumer::pin() {
+  MovableGate* const gate = MovableGate::of(strand_);
+  if (gate != nullptr && !std::exchange(strand_.pins_gate, true)) gate->pin();
+}
+
+void Consumer::unpin() noexcept {
+  if (std::exchange(strand_.pins_gate, false)) MovableGate::of(strand_)->unpin();
+}
+
+void Consumer::request_turns() noexcept {
+  owner_.request_turn();
+  const MovableGate* const gate = MovableGate::of(strand_);
+  if (gate == nullptr) return;
+  if (const Site& site = gate->site(); site.request_turn) site.request_turn();
 }
 
 void Consumer::read(QueueStats& into, std::uint64_t handed) const {
   into.ring_size = ring_size_;
   if (ring_size_ != 0) into.ring_fill = static_cast<unsigned>(handed - std::min(handed, handled()));
   into.handoff_delay = Duration(handoff_delay_.get());
-  into.handler_time = Duration(handler_time_.get());
+  into.handler_time = handler_time();
+  const MovableGate* const gate = MovableGate::of(strand_);
+  if (gate != nullptr) gate->read(into);
 }
 
 void Consumer::hand_over(BatchBuffer& buffer) {
   buffer.store->claim_spare();
   if (waiters_) return waiters_->push(buffer);
   buffer.concurrent = parallel_;
-  pool_->submit(strand_, buffer);
+  submit(buffer);
 }
 
 std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
@@ -77,7 +101,7 @@ std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
     __builtin_prefetch(&bytes[offset]);
   }
   consumer->handle(*this, activity);
-  if (consumer->turn_follows_) consumer->owner_.request_turn();
+  if (consumer->turn_follows_) consumer->request_turns();
   consumer->finish(*this);
   return nullptr;
 }
@@ -86,7 +110,7 @@ void Consumer::call_handler_timed(BatchBuffer& buffer, Activity& activity) noexc
   const Time start = Clock::now();
   call_handler(buffer, activity);
   record(Clock::now() - start, buffer.sampled_into->handler_time, handler_time_);
-  if (!pooled()) return;
+  if (!on_strand()) return;
   record(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);
 }
 
@@ -136,10 +160,11 @@ void Consumer::discard() noexcept {
 void Consumer::drop_callbacks() noexcept {
   handler_ = nullptr;
   on_closed_ = nullptr;
+  unpin();
 }
 
 void Consumer::run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept {
-  if (pooled()) return pool_->submit(strand_, *callback.release());
+  if (on_strand()) return submit(*callback.release());
   callback.release()->run(activity);
 }
 

@@ -11,7 +11,8 @@
 #include "runtime/delivery/backlog.h"
 #include "runtime/delivery/buffer_store.h"
 #include "runtime/delivery/wait_list.h"
-#include "runtime/pool/pool.h"
+#include "runtime/pool/movable_gate.h"
+#include "runtime/pool/runner.h"
 
 namespace cqrt::detail {
 
@@ -19,7 +20,9 @@ namespace cqrt::detail {
 /// It is one of three kinds:
 ///
 ///   inline   The core calls the handler: `call_inline`.
-///   pool     A worker calls the handler: `hand_over` puts the batch on the strand.
+///   strand   A runner calls the handler: `hand_over` puts the batch on the strand, or the runner
+///            polls a lent queue and uses `call_lent`. The runner is a pool or, for a movable queue
+///            without one, a core's own thread.
 ///   waiters  There is no handler: `hand_over` puts the batch on the WaitList.
 ///
 /// Thread: any, unless a member says otherwise.
@@ -42,7 +45,7 @@ class Consumer {
   /// One of the queue's callbacks other than the handler. Running it deletes it.
   class Callback : public Task {
    public:
-    /// The pool keeps `queue` for as long as it uses the strand.
+    /// The runner keeps `queue` for as long as it uses the strand.
     Callback(Consumer& consumer, std::shared_ptr<void> queue, std::function<void()> function)
         : consumer_(consumer), owner_(std::move(queue)), function_(std::move(function)) {}
     virtual ~Callback() = default;
@@ -56,23 +59,32 @@ class Consumer {
     std::function<void()> function_;
   };
 
-  /// Takes the handler and `on_closed` out of `options`, whose budget must be set. `pool` is the
-  /// core's, or null. `with` is null, or a consumer whose callbacks must never overlap with this
-  /// one's. `turn_hook` says whether the core has an `on_turn`.
-  Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, unsigned core, Pool* pool,
-           const Consumer* with, bool turn_hook);
+  /// Takes the handler and `on_closed` out of `options`, whose budget must be set. `site` is where
+  /// the home core has the callbacks run, and `pooled` says whether that is its pool. `with` is
+  /// null, or a consumer whose callbacks must never overlap with this one's. `turn_hook` says
+  /// whether the core has an `on_turn`.
+  Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, const Site& site,
+           bool pooled, const Consumer* with, bool turn_hook);
+  Consumer(const Consumer&) = delete;
+  Consumer& operator=(const Consumer&) = delete;
+  ~Consumer() { unpin(); }
 
   [[nodiscard]] Owner& owner() const { return owner_; }
   [[nodiscard]] std::uint64_t queue_id() const { return queue_id_; }
   [[nodiscard]] unsigned budget() const { return strand_.budget; }
   /// Whether callbacks run in the pool, as those of a queue with waiters may too.
-  [[nodiscard]] bool pooled() const { return strand_.gate != nullptr; }
+  [[nodiscard]] bool pooled() const { return pooled_; }
   [[nodiscard]] bool parallel() const { return parallel_; }
+  /// Whether its runner can poll the queue. Parallel handlers need the core to feed them.
+  [[nodiscard]] bool can_borrow() const {
+    return on_strand() && !waiters_ && (!parallel_ || runner_.threads() == 1);
+  }
   /// Null if there is a handler.
   [[nodiscard]] WaitList* waiters() const { return waiters_.get(); }
   /// How many batches may be handed over and not yet handled. Zero for an inline consumer.
   [[nodiscard]] unsigned ring_size() const { return ring_size_; }
   [[nodiscard]] std::uint64_t handled() const { return backlog_.handled(); }
+  [[nodiscard]] Duration handler_time() const { return Duration(handler_time_.get()); }
   void read(QueueStats& into, std::uint64_t handed) const;
 
   // On the core, whose `activity` it is. `buffer` is the spare one of its store.
@@ -86,11 +98,31 @@ class Consumer {
     }
   }
   void hand_over(BatchBuffer& buffer);
+  /// Puts a task on the strand.
+  void submit(Task& task) noexcept { runner_.submit(strand_, task); }
+  /// Keeps a movable queue, and its partners, at home until its callbacks are dropped.
+  void pin();
   /// Runs `callback` after every handler call and callback started so far. Allocates nothing.
   void run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept;
   /// Passes the waiters' fences that are due, and asks to notify the core of the next progress that
   /// matters to it. `handed` counts the batches handed over.
   void watch_progress(std::uint64_t handed, bool paused);
+
+  // In the strand's serial turn.
+
+  void set_source(Source* source) { strand_.source = source; }
+  /// Returns whether a Lease has kept the buffer, which is then no longer the caller's.
+  bool call_lent(BatchBuffer& buffer, Activity& activity) noexcept {
+    handle(buffer, activity);
+    if (turn_follows_) request_turns();
+    backlog_.finish_lent_batch();
+    // Relaxed, as in call_inline.
+    if (buffer.owners.load(std::memory_order_relaxed) == 0) return false;
+    disown(buffer);
+    return true;
+  }
+
+  // On any thread.
 
   /// The worker or waiter is done with a batch that was handed over.
   void finish(BatchBuffer& buffer) noexcept;
@@ -112,6 +144,9 @@ class Consumer {
  private:
   friend struct BatchBuffer;
 
+  [[nodiscard]] bool on_strand() const { return strand_.gate != nullptr; }
+  void request_turns() noexcept;
+  void unpin() noexcept;
   void handle(BatchBuffer& buffer, Activity& activity) noexcept {
     if (buffer.sampled_into == nullptr) [[likely]] {
       call_handler(buffer, activity);
@@ -137,10 +172,11 @@ class Consumer {
   const std::uint64_t queue_id_;
   std::function<void(Batch)> handler_;
   const bool parallel_;
-  bool turn_follows_ = false;  // Each call in the pool is followed by a turn of the core.
+  const bool pooled_;
+  bool turn_follows_ = false;  // Each call on the strand is followed by a turn of the core.
   std::atomic<bool> discarding_ = false;  // seq_cst: see DriverSeat::wait_out_turn.
   unsigned ring_size_ = 0;
-  Pool* const pool_;  // It outlives every open queue.
+  Runner& runner_;  // That of the home core.
   const std::unique_ptr<WaitList> waiters_;
 
   // These are seldom touched, and keep the above off the cache lines of the strand and the backlog.

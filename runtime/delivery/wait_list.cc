@@ -40,8 +40,8 @@ WaitResult WaitList::take(std::span<ibv_wc> out, Time deadline) {
     result = sleep_until_copied(out, deadline, more);
     waiters_.fetch_sub(1);
   }
-  // A batch wakes one waiter, so what did not fit is this one's to pass on.
-  if (more) wake_one();
+  // A batch wakes one waiter, so what did not fit is this one's to pass on. So is the token.
+  if (more || direct) wake_one();
   return result;
 }
 
@@ -51,9 +51,20 @@ WaitResult WaitList::sleep_until_copied(std::span<ibv_wc> out, Time deadline, bo
     const int error = error_.load();  // Read first, so that it hides no batch pushed before it.
     if (const std::size_t count = copy_out(out, more); count != 0) return {.count = count};
     if (error != 0) return {.error = errno_code(error)};
+    if (const std::size_t count = poll_directly(out, deadline, more); count != 0) {
+      return {.count = count};
+    }
     if (Clock::now() >= deadline) return {.error = errno_code(ETIMEDOUT)};
     futex_wait(changes_, changes, deadline);
   }
+}
+
+std::size_t WaitList::poll_directly(std::span<ibv_wc> out, Time deadline, bool& more) {
+  if (!direct || !direct->take_token()) return 0;
+  std::size_t count = copy_out(out, more);  // What the core polled before the loan comes first.
+  if (count == 0) count = direct->poll(out, deadline);
+  direct->put_token_back();
+  return count;
 }
 
 std::size_t WaitList::copy_out(std::span<ibv_wc> out, bool& more) {

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
+#include <memory>
 #include <mutex>
 #include <span>
 
@@ -23,12 +24,25 @@ namespace cqrt::detail {
 /// looks for batches.
 class WaitList {
  public:
+  /// How a waiter polls the CQ itself, when the core has lent it.
+  class Direct {
+   public:
+    virtual ~Direct() = default;
+
+    /// False if the core or another waiter has the token. Whoever leaves it calls `wake_one`.
+    virtual bool take_token() noexcept = 0;
+    /// Waits for completions. Returns zero at the deadline, and when the core needs the token.
+    virtual std::size_t poll(std::span<ibv_wc> out, Time deadline) noexcept = 0;
+    virtual void put_token_back() noexcept = 0;
+  };
+
   /// Gives back the buffers of the batches that nobody took.
   ~WaitList();
 
   void push(BatchBuffer& buffer);
   /// Wakes every waiter. From now on an empty list answers with this errno value.
   void end(int error);
+  void wake_one();
 
   WaitResult take(std::span<ibv_wc> out, Time deadline);
 
@@ -41,12 +55,13 @@ class WaitList {
   bool release() { return retainers_.fetch_sub(1) == 1; }
   [[nodiscard]] bool retained() const { return retainers_.load() != 0; }
 
-  Milestones fences;  ///< Against the number of batches that waiters have taken.
+  Milestones fences;               ///< Against the number of batches that waiters have taken.
+  std::unique_ptr<Direct> direct;  ///< Null, or set before the list is shared.
 
  private:
   std::size_t copy_out(std::span<ibv_wc> out, bool& more);
   WaitResult sleep_until_copied(std::span<ibv_wc> out, Time deadline, bool& more);
-  void wake_one();
+  std::size_t poll_directly(std::span<ibv_wc> out, Time deadline, bool& more);
 
   Inbox<Task> arrivals_;
   Futex changes_ = 0;

@@ -14,10 +14,10 @@ constexpr unsigned most_markers = 64;
 }  // namespace
 
 void Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
-                const std::string& label) {
+                const std::string& label, bool own_channel) {
   device_ = std::move(device);
   ibv_cq* cq = nullptr;
-  if (const int error = device_->create_cq(core, size_for(depth), cq); error != 0) {
+  if (const int error = device_->create_cq(core, size_for(depth), own_channel, cq); error != 0) {
     throw call_failed(label + " on " + device_->label(),
                       "ibv_create_cq with depth " + std::to_string(depth), error,
                       error == ENOMEM || error == EPERM ? locked_memory_cure() : "");
@@ -78,11 +78,12 @@ void Cq::read(QueueStats& into) const {
 
 int SpentCq::destroy() {
   device_->events()->remove_listener(cq_);
+  ibv_comp_channel* const channel = cq_->channel;
   const int error = device_->verbs().destroy_cq(cq_);
   // On a dead device the kernel has already destroyed it.
   const bool gone = error == 0 || error == EIO || error == ENODEV;
   if (!gone && device_->provider().may_repeat_destroy) return error;
-  if (!gone) device_->note_leaked_cq();
+  gone ? device_->release_channel(channel) : device_->note_leaked_cq();
   device_.reset();  // Before `on_closed`, after which the host may close a borrowed context.
   return gone ? 0 : error;
 }

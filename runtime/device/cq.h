@@ -23,6 +23,10 @@ namespace cqrt::detail {
 class PollToken {
  public:
   PollToken(PollToken&& other) noexcept : cq_(std::exchange(other.cq_, nullptr)) {}
+  PollToken& operator=(PollToken&& other) noexcept {
+    cq_ = std::exchange(other.cq_, nullptr);
+    return *this;
+  }
 
  private:
   friend class Cq;
@@ -54,15 +58,16 @@ class SpentCq {
 
 /// A completion queue, from its creation until its last poll.
 ///
-/// Thread: calls that take the token are its holder's, `count_event` is the home core's, and the
-/// rest are any thread's. `device`, `one_cqs_worth` and `resize` must come before `withdraw`.
+/// Thread: calls that take the token are its holder's, `count_event` is for the one who reads the
+/// channel, and the rest are any thread's. `device`, `one_cqs_worth` and `resize` must come before
+/// `withdraw`.
 class Cq {
  public:
   explicit Cq(unsigned ack_batch) : acks_(ack_batch) {}
 
-  /// Makes the CQ, on that core's channel and vector. Throws Error, starting with `label`.
+  /// Makes the CQ, as DeviceState::create_cq does. Throws Error, starting with `label`.
   void create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
-              const std::string& label);
+              const std::string& label, bool own_channel = false);
   /// There is only one, so call this once.
   PollToken take_token();
 

@@ -49,12 +49,8 @@ DeviceState::~DeviceState() {
   const auto in_use = std::ranges::count_if(
       adopted_, [this](ibv_cq* cq) { return verbs_.destroy_cq(cq) == EBUSY; });
   const bool cqs_remain = in_use != 0 || leaked_cqs_ != 0;
-  for (ibv_comp_channel* const channel : channels_) {
-    if (channel == nullptr) continue;
-    const int fd = channel->fd;
-    // On a dead device libibverbs keeps counting the CQs whose destruction failed.
-    if (verbs_.destroy_comp_channel(channel) == EBUSY && !cqs_remain) close(fd);
-  }
+  for (ibv_comp_channel* const channel : channels_) destroy_channel(channel, cqs_remain);
+  for (ibv_comp_channel* const channel : own_channels_) destroy_channel(channel, cqs_remain);
   if (in_use != 0) {
     services_->log.write(LogLevel::warning,
                          label() + ": QPs still use " + std::to_string(in_use) +
@@ -66,11 +62,7 @@ DeviceState::~DeviceState() {
 
 std::string DeviceState::label() const { return "device " + quote(name_); }
 
-ibv_comp_channel* DeviceState::channel_of(unsigned core) {
-  const std::lock_guard lock(mutex_);
-  if (core >= channels_.size()) channels_.resize(core + 1);
-  if (channels_[core] != nullptr) return channels_[core];
-
+ibv_comp_channel* DeviceState::create_channel() const {
   ibv_comp_channel* channel = nullptr;
   if (const int error = verbs_.create_comp_channel(context(), channel); error != 0) {
     throw call_failed(label(), "ibv_create_comp_channel", error);
@@ -80,11 +72,50 @@ ibv_comp_channel* DeviceState::channel_of(unsigned core) {
     verbs_.destroy_comp_channel(channel);
     throw call_failed(label(), "making a completion channel non-blocking", error);
   }
-  return channels_[core] = channel;
+  return channel;
 }
 
-int DeviceState::create_cq(unsigned core, int size, ibv_cq*& cq) {
-  ibv_comp_channel* channel = channel_of(core);
+void DeviceState::destroy_channel(ibv_comp_channel* channel, bool cqs_remain) const {
+  if (channel == nullptr) return;
+  const int fd = channel->fd;
+  // On a dead device libibverbs keeps counting the CQs whose destruction failed.
+  if (verbs_.destroy_comp_channel(channel) == EBUSY && !cqs_remain) close(fd);
+}
+
+ibv_comp_channel* DeviceState::channel_of(unsigned core) {
+  const std::lock_guard lock(mutex_);
+  if (core >= channels_.size()) channels_.resize(core + 1);
+  if (channels_[core] == nullptr) channels_[core] = create_channel();
+  return channels_[core];
+}
+
+ibv_comp_channel* DeviceState::add_own_channel() {
+  ibv_comp_channel* const channel = create_channel();
+  try {
+    const std::lock_guard lock(mutex_);
+    own_channels_.insert(channel);
+  } catch (const std::bad_alloc&) {
+    destroy_channel(channel, /*cqs_remain=*/false);
+    throw;
+  }
+  return channel;
+}
+
+void DeviceState::release_channel(ibv_comp_channel* channel) {
+  std::unique_lock lock(mutex_);
+  if (own_channels_.erase(channel) == 0) return;
+  lock.unlock();
+  destroy_channel(channel, /*cqs_remain=*/false);
+}
+
+int DeviceState::create_cq(unsigned core, int size, bool own_channel, ibv_cq*& cq) {
+  ibv_comp_channel* const channel = own_channel ? add_own_channel() : channel_of(core);
+  const int error = create_cq_on(channel, core, size, cq);
+  if (error != 0 || cq->channel == nullptr) release_channel(channel);
+  return error;
+}
+
+int DeviceState::create_cq_on(ibv_comp_channel* channel, unsigned core, int size, ibv_cq*& cq) {
   const auto create_on = [&](unsigned vector) {
     const int error =
         verbs_.create_cq(context(), size, nullptr, channel, static_cast<int>(vector), cq);

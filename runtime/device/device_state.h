@@ -9,6 +9,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <unordered_set>
 #include <vector>
 
 #include "runtime/base/services.h"
@@ -38,9 +39,12 @@ class DeviceState {
   [[nodiscard]] const std::shared_ptr<Services>& services() const { return services_; }
   [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return events_; }
 
-  /// Makes a CQ on that core's channel and vector. It has no channel if the device has no
-  /// completion events. Returns 0 or an errno value, and throws Error if the channel fails.
-  int create_cq(unsigned core, int size, ibv_cq*& cq);
+  /// Makes a CQ on that core's vector, and on the core's channel or a new one. It has no channel if
+  /// the device has no completion events. Returns 0 or an errno value, and throws Error if the
+  /// channel fails.
+  int create_cq(unsigned core, int size, bool own_channel, ibv_cq*& cq);
+  /// A CQ is gone. Destroys its channel, unless that is a core's.
+  void release_channel(ibv_comp_channel* channel);
   /// Warns, once, that the device has no completion events, so a core that could sleep will not.
   void warn_of_polling();
   /// Warns, once, if the device refuses.
@@ -60,7 +64,11 @@ class DeviceState {
   std::vector<Vector> vectors;  ///< By core.
 
  private:
+  ibv_comp_channel* create_channel() const;
+  void destroy_channel(ibv_comp_channel* channel, bool cqs_remain) const;
   ibv_comp_channel* channel_of(unsigned core);
+  ibv_comp_channel* add_own_channel();
+  int create_cq_on(ibv_comp_channel* channel, unsigned core, int size, ibv_cq*& cq);
   void warn_once(std::atomic<bool>& warned, const std::string& text);
 
   std::shared_ptr<ibv_context> context_;
@@ -78,6 +86,7 @@ class DeviceState {
 
   std::mutex mutex_;
   std::vector<ibv_comp_channel*> channels_;  // By core.
+  std::unordered_set<ibv_comp_channel*> own_channels_;
   std::vector<ibv_cq*> adopted_;
   unsigned leaked_cqs_ = 0;
 };

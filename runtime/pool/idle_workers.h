@@ -4,13 +4,13 @@
 #include <cstddef>
 #include <vector>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/futex.h"
 #include "runtime/base/lists.h"
 
 namespace cqrt::detail {
 
-/// Where idle workers spin and sleep. They do not sleep inside TBB, where a spawn can miss a worker
+/// The workers that have no work. Each is either looking for some, which includes polling lent
+/// queues that are empty, or asleep. They do not sleep inside TBB, where a spawn can miss a worker
 /// that is just dozing off, and where each batch would cost a millisecond of spinning.
 ///
 /// Thread: any. All is seq_cst: a producer publishes work and then reads the counts here, while a
@@ -19,35 +19,34 @@ class IdleWorkers {
  public:
   explicit IdleWorkers(std::size_t workers) : beds_(workers) {}
 
-  /// Returns when `has_work` holds, or at `deadline`. The caller must look for work afterwards.
-  template <typename Predicate>
-  void spin(Time deadline, const Predicate& has_work) {
-    spinning_.fetch_add(1);
-    for (unsigned looks = 1; !has_work(); ++looks) {
-      if (looks % 16 == 0 && Clock::now() >= deadline) break;
-      cpu_relax();
-    }
-    spinning_.fetch_sub(1);
-  }
+  void start_looking() { looking_.fetch_add(1); }
+  /// The caller must then see to it that any work which it leaves is looked for.
+  void stop_looking() { looking_.fetch_sub(1); }
+  [[nodiscard]] unsigned looking() const { return looking_.load(); }
 
-  /// Returns when woken, or at once if `has_work` holds.
+  /// For a worker that is looking, as it is again afterwards. Returns when woken, or at once if
+  /// `needed` holds.
   template <typename Predicate>
-  void sleep(std::size_t worker, const Predicate& has_work) {
+  void sleep(std::size_t worker, const Predicate& needed) {
     Futex& asleep = beds_[worker].asleep;
     asleep.store(1);
     sleeping_.fetch_add(1);
-    if (has_work()) asleep.store(0);
+    stop_looking();
+    if (needed()) asleep.store(0);
     while (asleep.load() != 0) futex_wait(asleep, 1);
+    start_looking();
     sleeping_.fetch_sub(1);
   }
 
-  /// Makes sure that some idle worker, if there is one, looks for work.
-  void wake_one() {
-    if (spinning_.load() != 0 || sleeping_.load() == 0) return;
+  /// Makes sure that some idle worker looks for work. False if there is none.
+  bool wake_one() {
+    if (looking() != 0) return true;
+    if (sleeping_.load() == 0) return false;
     // Always from the first, so that light traffic keeps one worker warm and the rest asleep.
     for (Bed& bed : beds_) {
-      if (wake(bed)) return;
+      if (wake(bed)) break;
     }
+    return true;
   }
 
   void wake_all() {
@@ -66,7 +65,7 @@ class IdleWorkers {
   }
 
   std::vector<Bed> beds_;
-  alignas(cache_line) std::atomic<unsigned> spinning_ = 0;
+  alignas(cache_line) std::atomic<unsigned> looking_ = 0;
   std::atomic<unsigned> sleeping_ = 0;
 };
 

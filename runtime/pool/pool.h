@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <cstddef>
 #include <deque>
 #include <functional>
 #include <memory>
@@ -9,20 +8,20 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/base/activity.h"
 #include "runtime/base/services.h"
 #include "runtime/base/spin_window.h"
+#include "runtime/pool/helpers.h"
 #include "runtime/pool/idle_workers.h"
-#include "runtime/pool/run_queue.h"
-#include "runtime/pool/strand.h"
+#include "runtime/pool/runner.h"
+#include "runtime/pool/worker.h"
 
 namespace cqrt::detail {
 
 /// A oneTBB arena and the pinned workers that live in it. Every slot of the arena is reserved, so
 /// TBB adds no thread of its own and the host's TBB limits do not apply.
 ///
-/// Thread: `submit` from any core; the rest from the runtime's owner.
-class Pool {
+/// Thread: `start`, `stop` and `workers` from the runtime's owner; the rest from any.
+class Pool final : public Runner {
  public:
   Pool(Services& services, std::string name, std::vector<unsigned> cpus, SpinWindow window);
   ~Pool();
@@ -32,28 +31,33 @@ class Pool {
   /// Lets the workers finish what was submitted, and joins them.
   void stop();
 
-  /// Lock-free, and allocates nothing.
-  void submit(Strand& strand, Task& task) noexcept;
+  /// See cqrt::parallel.
+  static void call_with_helpers(const std::function<void()>& function);
 
-  [[nodiscard]] unsigned workers() const { return static_cast<unsigned>(cpus_.size()); }
-  [[nodiscard]] const std::deque<Activity>& activities() const { return activities_; }
+  [[nodiscard]] double working_threads(Time now) const override;
+  std::deque<Worker>& workers() { return workers_; }
 
  private:
+  friend class Worker;
   struct Arena;
 
-  void work(std::size_t worker);
-  void linger(Turn& turn, const SpinWindow& window);
-  bool wait_for_turn(std::size_t worker, SpinWindow& window, Turn& turn);
+  void wake() noexcept override {
+    if (!idle_.wake_one()) helpers_.dismiss_one();
+  }
+  /// Whether a strand is in line, and no worker is looking.
+  [[nodiscard]] bool has_unseen_work() const {
+    return run_queue_.has_work() && idle_.looking() == 0;
+  }
+  [[nodiscard]] bool calls_every_worker() const { return helpers_.invited() || stopping_.load(); }
 
-  RunQueue run_queue_;
   IdleWorkers idle_;
+  Helpers helpers_;
   std::atomic<bool> stopping_ = false;  // seq_cst: see IdleWorkers.
   Services& services_;
   const std::string name_;
   const std::vector<unsigned> cpus_;
-  const SpinWindow initial_window_;
   std::unique_ptr<Arena> arena_;
-  std::deque<Activity> activities_;
+  std::deque<Worker> workers_;
   std::vector<std::thread> threads_;
 };
 

@@ -2,41 +2,66 @@
 
 #include <utility>
 
+#include "runtime/pool/runner.h"
+
 namespace cqrt::detail {
 namespace {
 
+bool has_concurrent_task(const Strand& strand) {
+  return !strand.tasks.empty() && strand.tasks.front()->concurrent;
+}
+
+bool has_more(const Strand& strand) { return !strand.tasks.empty() || strand.source != nullptr; }
+
 void take_one_budget(Strand& strand, Turn& turn) {
-  unsigned cost = 0;
-  do {
+  for (unsigned cost = 0; !strand.tasks.empty() && !has_concurrent_task(strand);) {
     cost += strand.tasks.front()->cost;
+    if (cost > strand.budget && !turn.tasks.empty()) break;
     turn.tasks.push(*strand.tasks.pop());
-  } while (!strand.tasks.empty() && !strand.tasks.front()->concurrent &&
-           cost + strand.tasks.front()->cost <= strand.budget);
+  }
+  // No batch is handed over while there is a source, so drawing from it passes none.
+  if (strand.source != nullptr) turn.allowance = strand.budget;
 }
 
 }  // namespace
 
-bool RunQueue::advance(Turn& turn) {
-  const std::lock_guard lock(mutex_);
+std::size_t RunQueue::length() {
+  arrivals_.take_all(ready_);
+  note_whether_ready();
+  std::size_t count = 0;
+  for (const Strand* strand = ready_.front(); strand != nullptr; strand = strand->next) ++count;
+  return count;
+}
+
+bool RunQueue::replace(Turn& turn, bool with_next) {
+  const Turn ended = std::exchange(turn, {});  // Outlives the lock, since it may own the strand.
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (several_threads_) lock.lock();
   arrivals_.take_all(ready_);  // First, so that they go ahead of the strand that was just served.
-  if (turn.strand != nullptr) end(std::exchange(turn, {}));
-  while (Strand* const strand = ready_.pop()) {
-    if (begin(*strand, turn)) break;
-  }
-  // Relaxed: it is stored only under the mutex.
-  if (any_ready_.load(std::memory_order_relaxed) == ready_.empty()) any_ready_ = !ready_.empty();
+  if (ended.strand != nullptr) end(ended);
+  while (with_next && !ready_.empty()) with_next = !begin(*ready_.pop(), turn);
+  note_whether_ready();
   return turn.strand != nullptr;
 }
 
+void RunQueue::note_whether_ready() {
+  // Relaxed: it is stored only under the mutex.
+  if (any_ready_.load(std::memory_order_relaxed) == ready_.empty()) any_ready_ = !ready_.empty();
+}
+
 bool RunQueue::begin(Strand& strand, Turn& turn) {
+  MovableGate* const movable = MovableGate::of(strand);
+  if (movable != nullptr && pass_on(strand, *movable)) return false;
   if (strand.gate->taken) {
     strand.gate->waiting.push(strand);
     return false;
   }
   strand.inbox.take_all(strand.tasks);
+  turn.core = strand.core;
 
-  if (strand.tasks.front()->concurrent) {
-    turn = {.strand = &strand, .tasks = {}, .concurrent = true};
+  if (has_concurrent_task(strand)) {
+    turn.strand = &strand;
+    turn.concurrent = true;
     turn.tasks.push(*strand.tasks.pop());
     ++strand.running;
     requeue_or_rest(strand);
@@ -50,13 +75,25 @@ bool RunQueue::begin(Strand& strand, Turn& turn) {
   turn.strand = &strand;
   strand.gate->taken = true;
   take_one_budget(strand, turn);
+  if (movable != nullptr) {
+    turn.core = movable->site().core;
+    turn.began = Clock::now();
+  }
   return true;
+}
+
+/// Gives the strand to another runner if its gate has moved, or moves now.
+bool RunQueue::pass_on(Strand& strand, MovableGate& gate) {
+  Runner* runner = gate.site().runner;
+  if (runner == &runner_) runner = gate.taken ? nullptr : gate.depart();
+  if (runner != nullptr) runner->add(strand);
+  return runner != nullptr;
 }
 
 bool RunQueue::prolong(Turn& turn) {
   Strand& strand = *turn.strand;
   strand.inbox.take_all(strand.tasks);
-  if (strand.tasks.empty() || strand.tasks.front()->concurrent) return false;
+  if (!has_more(strand) || has_concurrent_task(strand)) return false;
   take_one_budget(strand, turn);
   return true;
 }
@@ -69,12 +106,19 @@ void RunQueue::end(const Turn& turn) {
   }
   strand.gate->taken = false;
   while (Strand* const waiting = strand.gate->waiting.pop()) ready_.push(*waiting);
+  if (MovableGate* const movable = MovableGate::of(strand)) {
+    if (turn.worked) balancer_.note_turn(*movable, turn.began);
+    // Now, rather than after a round in the very line that is too long.
+    if ((has_more(strand) || !strand.inbox.empty()) && pass_on(strand, *movable)) return;
+  }
   requeue_or_rest(strand);
 }
 
 void RunQueue::requeue_or_rest(Strand& strand) {
+  MovableGate* const movable = MovableGate::of(strand);
   // Once the inbox is marked, the core's next push adds the strand again.
-  if (!strand.tasks.empty() || !strand.inbox.mark_if_empty()) ready_.push(strand);
+  if (has_more(strand) || !strand.inbox.mark_if_empty()) return ready_.push(strand);
+  if (movable != nullptr) movable->note_strand_at_rest();
 }
 
 }  // namespace cqrt::detail

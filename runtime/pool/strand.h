@@ -5,19 +5,20 @@
 #include <utility>
 
 #include "runtime/base/activity.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/lists.h"
 
 namespace cqrt::detail {
 
-/// A piece of a queue's work that its core hands to a pool: a batch, or a callback.
+/// A piece of a queue's work that its core hands to a runner: a batch, a callback or a loan.
 class Task {
  public:
   Task() = default;
   Task(const Task&) = delete;
   Task& operator=(const Task&) = delete;
 
-  /// The pool does not touch the task again. It keeps the result until it is done with the strand,
-  /// which lets a queue's last task outlive the queue's other owners.
+  /// The runner does not touch the task again. It keeps the result until it is done with the
+  /// strand, which lets a queue's last task outlive the queue's other owners.
   virtual std::shared_ptr<void> run(Activity& activity) noexcept = 0;
 
   Task* next = nullptr;
@@ -28,19 +29,52 @@ class Task {
   ~Task() = default;
 };
 
+/// A thread that runs strands, as their work sees it.
+class RunnerThread {
+ public:
+  virtual Activity& activity() = 0;
+  /// Call it before any of the host's code runs.
+  virtual void note_work() noexcept = 0;
+  /// A look for work has found none. Returns the time.
+  virtual Time note_idleness() noexcept = 0;
+  /// Whether another thread needs this one's CPU. Call it after `note_idleness`.
+  [[nodiscard]] virtual bool crowded() const = 0;
+
+ protected:
+  ~RunnerThread() = default;
+};
+
+/// Work that a runner must look for by itself: the CQ of a queue that is lent to it.
+class Source {
+ public:
+  struct Draw {
+    bool worked = false;
+    unsigned allowance = 0;  ///< What is left of the turn.
+  };
+
+  /// Looks once, and does at most `allowance` of what it finds. A source that is finished clears
+  /// its strand's pointer, and leaves no allowance.
+  virtual Draw draw(RunnerThread& thread, unsigned allowance) noexcept = 0;
+
+ protected:
+  ~Source() = default;
+};
+
 struct Strand;
 
 /// Lets one strand run at a time. Queues that were created `with` each other share one.
 struct Gate {
   bool taken = false;
-  std::atomic<bool> shared = false;  ///< Set before a second strand has any task.
+  bool movable = false;  ///< It is a MovableGate.
+  /// No strand may keep it for a second turn. Set before a second strand has any task.
+  std::atomic<bool> contested = false;
   Fifo<Strand> waiting;
 };
 
 /// One queue's tasks, in order.
 ///
-/// Thread: the core pushes to `inbox`. The rest is the workers', under their pool's mutex, but
-/// `tasks` belongs to the worker whose serial turn it is.
+/// Thread: the home core pushes to `inbox`. The rest is the runner's, under its run queue's mutex,
+/// but `tasks` and `source` belong to the thread whose serial turn it is.
 struct Strand {
   Strand(unsigned core_index, unsigned turn_budget, std::shared_ptr<Gate> shared_gate)
       : core(core_index), budget(turn_budget), gate(std::move(shared_gate)) {
@@ -50,11 +84,13 @@ struct Strand {
   const unsigned core;
   const unsigned budget;
   const std::shared_ptr<Gate> gate;
-  Inbox<Task> inbox;  ///< Marked while no worker knows of the strand.
+  Inbox<Task> inbox;  ///< Marked while no runner knows of the strand.
   Fifo<Task> tasks;
+  Source* source = nullptr;  ///< While it has one, the strand is always ready.
   Strand* next = nullptr;
-  unsigned running = 0;  ///< Concurrent tasks under way.
-  bool blocked = false;  ///< Its next task waits for those to end.
+  unsigned running = 0;    ///< Concurrent tasks under way.
+  bool blocked = false;    ///< Its next task waits for those to end.
+  bool pins_gate = false;  ///< It has pinned its MovableGate. Not the runner's: see Consumer::pin.
 };
 
 }  // namespace cqrt::detail

@@ -7,6 +7,7 @@
 #include "runtime/base/milestones.h"
 #include "runtime/base/services.h"
 #include "runtime/device/cq.h"
+#include "runtime/pool/site.h"
 
 namespace cqrt::detail {
 
@@ -20,19 +21,22 @@ class HomeCore {
   [[nodiscard]] virtual bool between_host_turns() const = 0;
   [[nodiscard]] virtual Services& services() const = 0;
   virtual Mailbox& mailbox() = 0;
+  /// Its pool, or its own thread. The first has no runner if there are no workers.
+  virtual Site& site(bool pooled) = 0;
   [[nodiscard]] virtual bool has_turn_hook() const = 0;
   /// Has the core take a turn, which sees what the caller wrote. Lock-free, and allocates nothing.
   virtual void request_turn() noexcept = 0;
   /// Only for use on the core.
   virtual Activity& activity() = 0;
-  /// One of its queues has closed, and no longer counts towards its load.
+  /// One of its queues has closed, and no longer counts as one of them.
   virtual void note_closed() = 0;
 
  protected:
   ~HomeCore() = default;
 };
 
-/// The core's side of one queue, which holds the PollToken.
+/// The core's side of one queue, which holds the PollToken unless it has lent it. Each of these
+/// calls brings a lent token back.
 ///
 /// Thread: the core's.
 class Poller {

@@ -40,8 +40,7 @@ class Lifecycle {
   bool try_hold(Hold hold) {
     std::uint64_t state = state_.load();
     do {
-      const bool retiring = (state & ~closing_bit) >= static_cast<std::uint64_t>(Hold::retire);
-      if ((state & closing_bit) != 0 && !(hold == Hold::call && retiring)) return false;
+      if ((state & closing_bit) != 0 && !(hold == Hold::call && is_retiring(state))) return false;
     } while (!state_.compare_exchange_weak(state, state + static_cast<std::uint64_t>(hold)));
     return true;
   }
@@ -54,6 +53,7 @@ class Lifecycle {
 
   [[nodiscard]] bool closing() const { return (state_.load() & closing_bit) != 0; }
   [[nodiscard]] bool held() const { return (state_.load() & ~closing_bit) != 0; }
+  [[nodiscard]] bool retiring() const { return is_retiring(state_.load()); }
   /// The Queue that owned it has been destroyed.
   void orphan() { orphaned_.store(true); }
   [[nodiscard]] bool orphaned() const { return orphaned_.load(); }
@@ -76,6 +76,10 @@ class Lifecycle {
 
  private:
   static constexpr std::uint64_t closing_bit = 1ULL << 63U;
+
+  static bool is_retiring(std::uint64_t state) {
+    return (state & ~closing_bit) >= static_cast<std::uint64_t>(Hold::retire);
+  }
 
   std::atomic<std::uint64_t> state_ = 0;  // The closing bit, and a count of each kind of Hold.
   std::atomic<Time> close_began_{};

@@ -30,6 +30,7 @@ class QueueFaults {
   /// Returns whether it is news to the host.
   bool add(Fault fault);
   void remove(Fault fault) { bits_.fetch_and(~static_cast<unsigned>(fault)); }
+  [[nodiscard]] bool any() const { return bits_.load() != 0; }
   [[nodiscard]] bool has(Fault fault) const {
     return (bits_.load() & static_cast<unsigned>(fault)) != 0;
   }

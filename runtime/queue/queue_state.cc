@@ -8,13 +8,13 @@
 
 namespace cqrt::detail {
 
-QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, Pool* pool,
+QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool pooled,
                        QueueOptions options, unsigned ack_batch)
     : cq(ack_batch),
       faults(std::move(options.on_error)),
       name_(std::move(options.name)),
       home_(std::move(home)),
-      consumer(*this, id, options, home_->index(), pool,
+      consumer(*this, id, options, home_->site(pooled), pooled,
                options.with ? &Access::state(options.with)->consumer : nullptr,
                home_->has_turn_hook()) {}
 
@@ -28,6 +28,11 @@ QueueStats QueueState::stats() const {
   counters.read(stats);
   cq.read(stats);
   consumer.read(stats, counters.batches.get());
+  // A core that runs a movable queue's strand polls it by a loan too, which is no news to the host.
+  if (consumer.pooled() || consumer.waiters() != nullptr) {
+    stats.loans = counters.loans();
+    if (counters.lent()) stats.holder = consumer.waiters() ? Holder::waiter : Holder::pool;
+  }
   return stats;
 }
 

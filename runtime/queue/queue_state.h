@@ -27,8 +27,9 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
                          public CqListener,
                          private Message {
  public:
-  /// The budget in `options` must be set, and `pool` may be null. The CQ has yet to be created.
-  QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, Pool* pool, QueueOptions options,
+  /// The budget in `options` must be set. `pooled` says whether the callbacks run in the core's
+  /// pool. The CQ has yet to be created.
+  QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool pooled, QueueOptions options,
              unsigned ack_batch);
 
   [[nodiscard]] std::uint64_t id() const { return consumer.queue_id(); }

@@ -78,7 +78,8 @@ void Watchdog::look_at(Thread& thread, Time now, std::vector<Stuck>& stuck) {
 
   const std::shared_ptr<QueueState> queue = registry_.find(subject);
   if (!queue && thread.kind == Kind::worker) return;
-  const unsigned core = queue ? queue->home().index() : thread.core;
+  // A core's thread may be running a queue that it has borrowed.
+  const unsigned core = queue && thread.kind != Kind::core ? queue->home().index() : thread.core;
   std::string name;
   if (queue) name = queue->name().empty() ? "#" + std::to_string(subject) : queue->name();
   stuck.push_back({core, &thread, calls, std::move(name), *thread.busy_since});

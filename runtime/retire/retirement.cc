@@ -14,6 +14,7 @@ constexpr Duration longest_tick = std::chrono::milliseconds(64);
 
 bool is_discarding(const QueueState& queue) { return queue.consumer.discarding(); }
 bool is_paused(const QueueState& queue) { return queue.counters.paused.get() != 0; }
+bool is_lent(const QueueState& queue) { return queue.counters.lent(); }
 bool has_overrun(const QueueState& queue) { return queue.faults.has(Fault::overrun); }
 bool fails_to_poll(const QueueState& queue) { return queue.faults.has(Fault::polling); }
 
@@ -70,6 +71,9 @@ void Retirement::deliver() noexcept {
   // A handler that is running now may not know that it must stop posting. What it posts must be
   // ahead of the markers, and the QP must outlive it.
   for (QpQueue& each : queues_) {
+    // Recalls it, so that no handler can keep the markers from being polled. The hold keeps it
+    // home.
+    each.queue->notify_core();
     each.handlers_passed = each.queue->consumer.waiters() != nullptr;
     if (each.handlers_passed) continue;
     each.queue->post(back_here([this, &each] {
@@ -195,7 +199,7 @@ void Retirement::tick() {
   const Time now = Clock::now();
   const Duration passed = now - std::exchange(last_tick_, now);
   // The limit is for the device, whether it holds up this QP's markers or those that fill the room.
-  const bool held_up_by_host = any_held(is_paused) || handlers_awaited();
+  const bool held_up_by_host = any_held(is_paused) || any_held(is_lent) || handlers_awaited();
   if (time_left_ > Duration::zero() && (!held_up_by_host || any_held(fails_to_poll))) {
     time_left_ -= passed;
   }

@@ -1,0 +1,28 @@
+#include "runtime/core/core_runner.h"
+
+namespace cqrt::detail {
+
+void CoreRunner::serve() {
+  const ForkGuard& fork = set_.links.services->fork;
+  Turn turn;
+  for (auto left = run_queue_.length(); left != 0 && run_queue_.advance(turn); --left) {
+    while (turn.has_more()) {
+      turn.step(*this);
+      if (fork.in_child()) return;
+    }
+  }
+  run_queue_.finish(turn);
+  strands_.set(run_queue_.length());
+}
+
+void CoreRunner::wake() noexcept {
+  // Pairs with the exchange in deliver: either the core has yet to look, or this sends again.
+  if (!woken_.exchange(true)) set_.reactor.mailbox().send(*this);
+}
+
+void CoreRunner::deliver() noexcept {
+  woken_.exchange(false);
+  called_ = true;
+}
+
+}  // namespace cqrt::detail

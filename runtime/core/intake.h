@@ -1,0 +1,68 @@
+#pragma once
+
+// What is done with polled entries before the host sees them, whoever holds the token.
+
+#include <infiniband/verbs.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+
+#include "runtime/core/queue_set.h"
+#include "runtime/queue/queue_state.h"
+
+namespace cqrt::detail {
+
+inline constexpr std::uint64_t batches_per_sample = 64;
+
+/// The only work that is done for each completion: one instruction each in a full batch.
+inline bool any_failed(std::span<const ibv_wc> entries) {
+  unsigned statuses = IBV_WC_SUCCESS;
+  if (entries.size() == BatchBuffer::capacity) {
+    // In four chains, since one would take a cycle for each entry.
+    constexpr unsigned quarter = BatchBuffer::capacity / 4;
+#pragma GCC unroll 4
+    for (unsigned first = 0; first < BatchBuffer::capacity; first += quarter) {
+      unsigned chain = IBV_WC_SUCCESS;
+#pragma GCC unroll 16
+      for (unsigned index = 0; index < quarter; ++index) chain |= entries[first + index].status;
+      if (chain != IBV_WC_SUCCESS) return true;
+    }
+  } else {
+    for (const ibv_wc& entry : entries) statuses |= entry.status;
+  }
+  return statuses != IBV_WC_SUCCESS;
+}
+
+inline bool needs_sifting(const QueueState& queue, std::span<const ibv_wc> entries) {
+  // A marker fails, unless the device was slow to stop its QP. So one that was given up is still
+  // found. seq_cst: pairs with the increment that comes before a marker is posted.
+  return any_failed(entries) || queue.markers_in_flight.load() != 0;
+}
+
+/// Takes the markers out, and counts the failures. Returns how many entries are left.
+unsigned sift(QueueState& queue, const QueueSet& set, std::span<ibv_wc> entries);
+
+/// Makes a batch of a buffer that was polled into, and adds it to the queue's and `total`'s count
+/// of completions. False if it held only markers.
+[[gnu::always_inline]] inline bool admit(BatchBuffer& buffer, unsigned count, QueueState& queue,
+                                         QueueSet& set, Counter& total) {
+  if (needs_sifting(queue, {buffer.entries.data(), count})) [[unlikely]] {
+    count = sift(queue, set, {buffer.entries.data(), count});
+    if (count == 0) return false;
+  }
+  queue.counters.completions.add(count);
+  total.add(count);
+
+  buffer.cost = count;
+  buffer.consumer = &queue.consumer;
+  buffer.sampled_into = nullptr;
+  if (queue.counters.batches.get() % batches_per_sample == 0) [[unlikely]] {
+    buffer.sampled_into = &set.histograms;
+    buffer.sampled_at = Clock::now();
+    set.histograms.size.record(count);
+  }
+  return true;
+}
+
+}  // namespace cqrt::detail
