@@ -12,6 +12,10 @@ inline double in_seconds(Duration duration) {
   return std::chrono::duration<double>(duration).count();
 }
 
+inline double in_milliseconds(Duration duration) {
+  return std::chrono::duration<double, std::milli>(duration).count();
+}
+
 inline double in_microseconds(Duration duration) {
   return std::chrono::duration<double, std::micro>(duration).count();
 }
