@@ -54,7 +54,7 @@ Config load_config(const Options& options) {
   return config;
 }
 
-/// `thread-per-cq` needs a file descriptor for each CQ, and the usual soft limit is 1,024.
+/// `thread-per-cq` and `cqrt-direct` need an fd for each CQ, and the usual soft limit is 1,024.
 void allow_all_open_files() {
   rlimit limit{};
   if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
@@ -100,13 +100,9 @@ Section run_scenario(const Choice& choice, const Selection& selection, const Opt
       Row& row = rows[repeat % 2 == 0 ? turn : rows.size() - 1 - turn];
       progress.begin_step(scenario.name + " " + row.chosen_case->name + " " + row.subject);
       if (row.broken || !row.skipped.empty()) continue;
-      const Trial trial{testbed,
-                        row.subject,
-                        row.chosen_case->value,
-                        length,
-                        options.seed + repeat,
-                        options.patience,
-                        options.read_stats};
+      const Trial trial{
+          testbed, row.subject,           row.chosen_case->name, row.chosen_case->value,
+          length,  options.seed + repeat, options.patience,      options.read_stats};
       measure(scenario, trial, row);
     }
   }

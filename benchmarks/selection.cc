@@ -81,12 +81,8 @@ Case case_of(const Parameter& parameter, std::uint64_t value) {
 /// Empty if `text` is not about this scenario.
 std::optional<Case> read_case(const Scenario& scenario, const std::string& text) {
   const Parameter& parameter = scenario.parameter;
-  if (parameter.kind == Kind::word) {
-    const auto word = std::find(scenario.cases.begin(), scenario.cases.end(), text);
-    if (word == scenario.cases.end()) return std::nullopt;
-    return Case{text, static_cast<std::uint64_t>(word - scenario.cases.begin())};
-  }
-  if (!text.starts_with(parameter.key + "=")) return std::nullopt;
+  if (text.find('=') == std::string::npos && contains(scenario.cases, text)) return Case{text};
+  if (parameter.kind == Kind::word || !text.starts_with(parameter.key + "=")) return std::nullopt;
   const auto value = read_value(parameter, std::string_view(text).substr(parameter.key.size() + 1));
   if (!value || *value < parameter.min || *value > parameter.max) {
     throw std::invalid_argument(
@@ -98,7 +94,7 @@ std::optional<Case> read_case(const Scenario& scenario, const std::string& text)
 }
 
 void add_once(std::vector<Case>& cases, const Case& added) {
-  const auto same = [&added](const Case& other) { return other.value == added.value; };
+  const auto same = [&added](const Case& other) { return other.name == added.name; };
   if (std::none_of(cases.begin(), cases.end(), same)) cases.push_back(added);
 }
 

@@ -32,6 +32,9 @@ inline constexpr const char* bytes_per_queue = "bytes_per_queue";
 inline constexpr const char* open_us_per_queue = "open_us_per_queue";
 inline constexpr const char* open_seconds = "open_seconds";
 inline constexpr const char* total_mib = "total_mib";
+inline constexpr const char* reached_ms = "reached_ms";  ///< Infinite for never.
+inline constexpr const char* moves = "moves";
+inline constexpr const char* trips_per_cpu_second = "trips_per_cpu_second";
 }  // namespace figure
 
 /// What went wrong. Faults add up over the repeats, since a median would hide a rare one.

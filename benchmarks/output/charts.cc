@@ -29,8 +29,11 @@ std::vector<std::string> cases_of(const Section& section) {
   return cases;
 }
 
-std::string title_of_axis(const std::string& figure) {
-  if (figure == figure::mpps) return "million messages a second";
+std::string title_of_axis(const std::string& scenario, const std::string& figure) {
+  if (figure == figure::mpps) {
+    return scenario == "forkjoin" ? "million chunks a second" : "million messages a second";
+  }
+  if (figure == figure::trips_per_cpu_second) return "round trips a CPU second";
   if (figure == figure::cpu_percent) return "% of one CPU";
   if (figure == figure::queues_per_second) return "queues a second";
   if (figure == figure::bytes_per_queue) return "bytes a queue";
@@ -40,7 +43,7 @@ std::string title_of_axis(const std::string& figure) {
 Chart by_case(const Section& section, const std::string& figure) {
   Chart chart{.id = section.scenario,
               .title = section.scenario + ": " + section.question,
-              .y_title = title_of_axis(figure),
+              .y_title = title_of_axis(section.scenario, figure),
               .categories = cases_of(section)};
   for (const Result& result : section.results) {
     const auto place =

@@ -24,7 +24,10 @@ constexpr auto known_columns = std::to_array<Column>({
     {figure::total_mib, "total MiB"},
     {figure::open_seconds, "open s"},
     {figure::open_us_per_queue, "us/queue"},
+    {figure::trips_per_cpu_second, "trips/CPU s", true},
     {figure::mpps, "Mpps"},
+    {figure::reached_ms, "reached ms"},
+    {figure::moves, "moves", true},
     {figure::p50_us, "p50 us"},
     {figure::p99_us, "p99 us"},
     {figure::p999_us, "p99.9 us"},
@@ -157,7 +160,7 @@ std::string format_number(double value) {
   if (!std::isfinite(value)) return "-";
   if (value == 0) return "0";
   const int leading_digit = static_cast<int>(std::floor(std::log10(std::abs(value))));
-  return with_decimals(value, std::clamp(2 - leading_digit, 0, 4));
+  return with_decimals(value, std::clamp(2 - leading_digit, 0, 6));
 }
 
 std::string format_round_number(double value) {

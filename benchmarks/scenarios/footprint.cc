@@ -65,8 +65,7 @@ Sample measure_idle(const Trial& trial) {
 }
 
 Sample measure_churn(const Trial& trial) {
-  Rig<Stream> rig(trial, trial.value,
-                  std::make_unique<CqrtHandlers<Stream>>(setup_for(trial), /*pooled=*/false));
+  Rig<Stream> rig(trial, trial.value, std::make_unique<CqrtHandlers<Stream>>(setup_for(trial)));
   Sample sample;
   std::uint64_t queues = 0;
   const CpuMeter cpu;
@@ -90,7 +89,8 @@ Sample measure_memory(const Trial& trial) {
   trial.testbed.require(trial.value + 1, 2);
   const std::int64_t device_bytes = bytes_of_bare_cqs(setup, trial.value);
 
-  auto subject = std::make_unique<CqrtHandlers<Stream>>(setup, setup.worker.has_value());
+  auto subject =
+      std::make_unique<CqrtHandlers<Stream>>(setup, Features{.pooled = !setup.workers.empty()});
   subject->reserve(trial.value + 1);
   Rig<Stream> rig(trial, 2, std::move(subject));
   // The first queue pays for what a core needs only once. Idle queues can share one handler.

@@ -21,16 +21,39 @@ Setup setup_for(const Trial& trial) {
   return trial.subject == "cqrt-pool" ? trial.testbed.setup_with_worker() : trial.testbed.setup();
 }
 
+/// Where the load generator runs, and what a reader must know about that.
+struct Seat {
+  unsigned cpu = 0;
+  Pacing pacing = Pacing::spin;
+  std::string note{};
+};
+
+/// If a core and its worker leave no CPU free, the generator joins the one with less to do.
+Seat seat_generator(const Trial& trial, const Setup& setup, Duration mean_gap) {
+  const unsigned cpu = trial.testbed.generator_cpu();
+  if (!setup.has_worker_on(cpu)) return {cpu};
+  const auto share = [](unsigned shared, Pacing pacing, const std::string& partner) {
+    return Seat{shared, pacing,
+                "The load generator shares CPU " + std::to_string(shared) + " with the " + partner +
+                    ", and the time that each waits for it counts."};
+  };
+  // A queue that stays hot is lent to the pool, and its core sleeps. Otherwise every message wakes
+  // the core, which must then wake on an idle CPU, as the baselines' threads do.
+  const bool stays_hot =
+      setup.config.wait == WaitMode::adaptive && mean_gap <= setup.config.max_spin;
+  return stays_hot ? share(setup.cpus.front(), Pacing::yield, "core")
+                   : share(cpu, Pacing::sleep, "worker");
+}
+
 /// Sends to the probes of a started rig, and finishes it. `hot` is a stream to give the rate of.
 template <class F>
 Sample probe(const Trial& trial, const Setup& setup, Rig<F>& rig, const std::vector<Probe*>& probes,
              Duration mean_gap, Flows hot = {}) {
-  const unsigned generator_cpu = trial.testbed.generator_cpu();
-  const bool shares_cpu = setup.worker == generator_cpu;
-  Generator generator(probes, mean_gap, shares_cpu, trial.seed);
+  const Seat seat = seat_generator(trial, setup, mean_gap);
+  Generator generator(probes, mean_gap, seat.pacing, trial.seed);
   Sample sample;
   {
-    const ScopedPin pin(generator_cpu);
+    const ScopedPin pin(seat.cpu);
     generator.warm_up(trial.warm_up());
     const CpuMeter cpu;
     const RateMeter rate(hot);
@@ -47,10 +70,7 @@ Sample probe(const Trial& trial, const Setup& setup, Rig<F>& rig, const std::vec
     sample.figures[figure::generator_late_p99_us] =
         in_microseconds(generator.lateness().percentile(99));
   }
-  if (shares_cpu) {
-    sample.notes.push_back("The load generator shares CPU " + std::to_string(generator_cpu) +
-                           " with the worker, and the time that each waits for it counts.");
-  }
+  if (!seat.note.empty()) sample.notes.push_back(seat.note);
   if (generator.unsent().count() > 0) {
     sample.notes.emplace_back(
         "Messages were still waiting to be posted when the time was up. They count with their wait "
@@ -71,7 +91,7 @@ Sample measure_latency(const Trial& trial) {
 
 Sample measure_fair(const Trial& trial) {
   constexpr unsigned hot_depth = 128;
-  const bool beside_hot = trial.value == 1;
+  const bool beside_hot = trial.case_name == "beside-hot";
   const Setup setup = setup_for(trial);
   Rig<Flow> rig(trial, 2, make_subject<Flow>(trial.subject, setup));
   auto& hot = rig.add<Stream>(0, hot_depth);
@@ -86,16 +106,13 @@ Sample measure_wait(const Trial& trial) {
   // The generator needs a CPU to itself more than the waiters do.
   const bool waiters_have_a_cpu = trial.testbed.has_cpu_for_both_worker_and_generator();
   const Setup setup = waiters_have_a_cpu ? trial.testbed.setup_with_worker() : setup_for(trial);
-  const bool is_cqrt = trial.subject == "cqrt";
-  Rig<Flow> rig(
-      trial, trial.value,
-      is_cqrt ? std::make_unique<CqrtWaiters>(setup) : make_subject<Flow>(trial.subject, setup));
+  Rig<Flow> rig(trial, trial.value, make_waiters(trial.subject, setup));
   std::vector<Probe*> probes(trial.value);
   for (Probe*& probe : probes) probe = &rig.add<Probe>(0, depth);
   rig.subject().start();
 
   Sample sample = probe(trial, setup, rig, probes, 500us);
-  if (is_cqrt && !waiters_have_a_cpu) {
+  if (trial.subject == "cqrt" && !waiters_have_a_cpu) {
     sample.notes.push_back("The waiters share CPU " + std::to_string(setup.cpus.front()) +
                            " with the core.");
   }

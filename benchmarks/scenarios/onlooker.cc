@@ -32,7 +32,8 @@ void read_snapshot(const std::string& path, Time deadline) {
 }  // namespace
 
 Onlooker::Onlooker(const Trial& trial) : patience_(trial.patience) {
-  if (trial.read_stats && trial.subject.starts_with("cqrt")) {
+  const bool is_cqrt = trial.subject.starts_with("cqrt") || trial.subject == "placed";
+  if (trial.read_stats && is_cqrt) {
     socket_ = trial.testbed.setup().config.stats_socket;
   }
 }

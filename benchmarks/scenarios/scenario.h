@@ -16,7 +16,8 @@ namespace cqrt::bench {
 struct Trial {
   const Testbed& testbed;
   std::string subject;
-  std::uint64_t value = 0;  ///< The case's: a count, nanoseconds, or the place of its word.
+  std::string case_name;
+  std::uint64_t value = 0;  ///< The case's: a count or nanoseconds, or zero if it is a word.
   Duration length{};
   std::uint64_t seed = 0;
   Duration patience{};  ///< How long nothing may arrive before what is missing counts as lost.
@@ -27,7 +28,8 @@ struct Trial {
   }
 };
 
-/// What the cases of a scenario vary. A case is named KEY=VALUE, or by a word if there is no key.
+/// What the cases of a scenario vary. A case is named KEY=VALUE, or is one of the scenario's usual
+/// cases that is a plain word.
 struct Parameter {
   enum class Kind { count, queues, cores, time, word };
 
@@ -61,6 +63,10 @@ Sample measure_cores(const Trial& trial);
 Sample measure_latency(const Trial& trial);
 Sample measure_fair(const Trial& trial);
 Sample measure_wait(const Trial& trial);
+// skew.cc, forkjoin.cc and crowded.cc
+Sample measure_skew(const Trial& trial);
+Sample measure_forkjoin(const Trial& trial);
+Sample measure_crowded(const Trial& trial);
 // footprint.cc
 Sample measure_idle(const Trial& trial);
 Sample measure_churn(const Trial& trial);

@@ -136,9 +136,19 @@ Setup Testbed::setup(std::size_t cores) const {
 
 Setup Testbed::setup_with_worker() const {
   if (spare_.empty()) throw Skip("needs a second CPU for the worker, and only one is allowed");
-  Setup with_worker = setup();
-  with_worker.worker = spare_.front();
-  return with_worker;
+  return setup_with_pool(1);
+}
+
+Setup Testbed::setup_with_pool(std::size_t workers) const {
+  Setup pooled = setup();
+  pooled.workers = spare_;
+  pooled.workers.push_back(cores_.front());
+  if (workers > pooled.workers.size()) {
+    throw Skip("needs a CPU for each of " + std::to_string(workers) + " workers, and has " +
+               std::to_string(pooled.workers.size()));
+  }
+  pooled.workers.resize(workers);
+  return pooled;
 }
 
 unsigned Testbed::generator_cpu() const {

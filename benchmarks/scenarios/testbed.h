@@ -43,6 +43,9 @@ class Testbed {
   [[nodiscard]] Setup setup(std::size_t cores = 1) const;
   /// One core and a worker. Throws Skip if there is only one CPU.
   [[nodiscard]] Setup setup_with_worker() const;
+  /// One core and that many workers. If they need every CPU, the core shares one with a worker.
+  /// Throws Skip if there are fewer CPUs than workers.
+  [[nodiscard]] Setup setup_with_pool(std::size_t workers) const;
 
   /// Off the first core and, if possible, off its worker. Throws Skip if there is only one CPU.
   [[nodiscard]] unsigned generator_cpu() const;

@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <random>
 
-#include "benchmarks/measure/meters.h"
-#include "benchmarks/scenarios/onlooker.h"
+#include "benchmarks/scenarios/observe.h"
 #include "benchmarks/scenarios/rig.h"
 #include "benchmarks/subjects/make_subject.h"
 #include "benchmarks/subjects/task_per_completion.h"
@@ -19,28 +18,21 @@ constexpr unsigned saturating_depth = 128;
 /// Measures flows that are already running, and finishes them.
 template <class F>
 Sample watch(const Trial& trial, Rig<F>& rig) {
-  Onlooker onlooker(trial);
-  onlooker.wait(trial.warm_up());
-  const CpuMeter cpu;
-  const RateMeter rate(rig.flows());
-  onlooker.wait(trial.length);
-  Sample sample;
-  sample.figures[figure::mpps] = rate.mpps();
-  sample.figures[figure::cpu_percent] = cpu.percent();
-  onlooker.count_into(sample);
+  Sample sample = observe(trial, rig.flows(), trial.warm_up());
   rig.finish(sample);
   return sample;
 }
 
 /// One endless stream on each core.
-Sample saturate(const Trial& trial, const Setup& setup, unsigned depth, Duration work = {}) {
+Sample saturate(const Trial& trial, const Setup& setup, unsigned depth, const Work& work = {},
+                Repost repost = Repost::as_list) {
   Rig<Stream> rig(trial, setup.cpus.size(),
                   trial.subject == "task-per-completion"
                       ? make_task_per_completion(setup)
                       : make_subject<Stream>(trial.subject, setup));
   std::vector<Stream*> streams;
   for (unsigned core = 0; core < setup.cpus.size(); ++core) {
-    streams.push_back(&rig.add(core, depth, work));
+    streams.push_back(&rig.add(core, depth, work, repost));
   }
   rig.subject().start();
   for (Stream* stream : streams) stream->start();
@@ -82,12 +74,9 @@ Sample measure_pool(const Trial& trial) {
   const Testbed& testbed = trial.testbed;
   const Setup setup = trial.subject == "raw" ? testbed.setup() : testbed.setup_with_worker();
   const Duration work(trial.value);
-  Sample sample = saturate(trial, setup, saturating_depth, work);
-  // Completions are counted when their batch ends.
-  if (work * std::min(setup.config.budget, saturating_depth) > trial.length / 20) {
-    sample.notes.emplace_back(
-        "A batch takes over 5% of the measurement, so the rate is coarse: raise --seconds.");
-  }
+  const Repost repost = trial.case_name == "each" ? Repost::each : Repost::as_list;
+  Sample sample = saturate(trial, setup, saturating_depth, spin_for(work), repost);
+  note_if_coarse(trial, work * std::min(setup.config.budget, saturating_depth), sample);
   return sample;
 }
 
@@ -116,8 +105,7 @@ Sample measure_acks(const Trial& trial) {
   // events to ack. Taking several in turn lets every queue go cold between its messages. They go
   // against the order in which the queues are polled, or one turn could carry a whole lap.
   constexpr std::size_t connections = 4;
-  Rig<Player> rig(trial, connections,
-                  std::make_unique<CqrtHandlers<Player>>(setup, /*pooled=*/false));
+  Rig<Player> rig(trial, connections, std::make_unique<CqrtHandlers<Player>>(setup));
   const auto end_of = [&rig](Player& player) {
     return Fabric::End{rig.subject().add(player, 0), Player::sends, Player::receives};
   };

@@ -38,8 +38,7 @@ class Blocking final : public Subject<F> {
 
   void start() override {
     for (const auto& channel : channels_) {
-      threads_.start(setup_.worker.value_or(setup_.cpus.front()),
-                     [this, channel = channel.get()] { run(channel); });
+      threads_.start(setup_.waiter_cpu(), [this, channel = channel.get()] { run(channel); });
     }
     threads_.wait_until_running();
   }

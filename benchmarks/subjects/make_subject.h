@@ -26,7 +26,17 @@ std::unique_ptr<Subject<F>> make_subject(const std::string& name, Setup setup) {
   } else if (name != "cqrt" && name != "cqrt-pool") {
     throw std::logic_error("there is no subject " + name);
   }
-  return std::make_unique<CqrtHandlers<F>>(setup, /*pooled=*/name == "cqrt-pool");
+  return std::make_unique<CqrtHandlers<F>>(setup, Features{.pooled = name == "cqrt-pool"});
+}
+
+/// The subject of that name, where each queue has a thread of the host that waits for it.
+inline std::unique_ptr<Subject<Flow>> make_waiters(const std::string& name, Setup setup) {
+  if (name == "cqrt-event") {
+    setup.config.wait = WaitMode::event;
+  } else if (name != "cqrt" && name != "cqrt-direct") {
+    return make_subject<Flow>(name, std::move(setup));
+  }
+  return std::make_unique<CqrtWaiters>(std::move(setup), Features{.direct = name == "cqrt-direct"});
 }
 
 }  // namespace cqrt::bench

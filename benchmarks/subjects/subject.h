@@ -3,6 +3,7 @@
 #include <cqrt/config.h>
 #include <infiniband/verbs.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -17,8 +18,14 @@ struct Setup {
   ibv_context* context = nullptr;
   Config config{};               ///< Has no `cores`. A baseline polls `budget` entries at a time.
   std::vector<unsigned> cpus{};  ///< A core, or a baseline's loop, on each.
-  std::optional<unsigned> worker{};  ///< Where a second thread takes the completions, if any.
+  std::vector<unsigned> workers{};   ///< The CPUs where other threads take the completions, if any.
   std::optional<unsigned> vector{};  ///< Only if the config names one.
+
+  /// For threads that block until they have completions.
+  [[nodiscard]] unsigned waiter_cpu() const { return (workers.empty() ? cpus : workers).front(); }
+  [[nodiscard]] bool has_worker_on(unsigned cpu) const {
+    return std::find(workers.begin(), workers.end(), cpu) != workers.end();
+  }
 };
 
 /// Something that brings the completions of CQs to their flows: cqrt, or a baseline.

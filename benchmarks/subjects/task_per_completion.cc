@@ -120,7 +120,7 @@ class TaskPerCompletion final : public Subject<Stream> {
   Stream* stream_ = nullptr;
   Owned<ibv_cq> cq_{nullptr, nullptr};
   tbb::task_arena arena_{/*max_concurrency=*/1, /*reserved_for_masters=*/0};
-  Pinner pinner_{arena_, setup_.worker.value()};
+  Pinner pinner_{arena_, setup_.workers.at(0)};
   alignas(cache_line) std::uint64_t enqueued_ = 0;
   alignas(cache_line) std::atomic<std::uint64_t> finished_ = 0;
   ThreadGroup threads_;

@@ -1,6 +1,7 @@
 #include "benchmarks/subjects/with_cqrt.h"
 
 #include <algorithm>
+#include <stdexcept>
 #include <system_error>
 
 namespace cqrt::bench {
@@ -8,22 +9,36 @@ namespace {
 
 Config config_of(const Setup& setup, bool pooled) {
   CoreConfig entry{.cpus = setup.cpus, .vector = setup.vector};
-  if (pooled) entry.worker_cpus = {setup.worker.value()};
   Config config = setup.config;
+  if (pooled) entry.worker_cpus = setup.workers;
+  if (pooled && setup.has_worker_on(setup.cpus.front())) {
+    // A config may name a CPU only once. With no other to pick, cqrt gives the core a worker's CPU,
+    // and would warn of that in every measurement.
+    entry.cpus.clear();
+    if (config.log_level == LogLevel::warning) config.log_level = LogLevel::error;
+  }
   config.cores = {entry};
   return config;
 }
 
 }  // namespace
 
-CqrtQueues::CqrtQueues(const Setup& setup, bool pooled)
-    : runtime_(config_of(setup, pooled)), device_(runtime_.attach(setup.context)) {}
+CqrtQueues::CqrtQueues(const Setup& setup, Features features)
+    : features_(features),
+      runtime_(config_of(setup, features.pooled)),
+      device_(runtime_.attach(setup.context)) {
+  if (setup.has_worker_on(setup.cpus.front()) && !setup.has_worker_on(core(0).cpu().value())) {
+    throw std::logic_error("the core should share a worker's CPU, but another CPU was allowed");
+  }
+}
 
 QueueRef CqrtQueues::open(unsigned depth, unsigned core, std::function<void(Batch)> handler) {
   QueueOptions options{.name = "bench-" + std::to_string(queues_.size()),
                        .depth = depth,
                        .core = core,
-                       .on_completions = std::move(handler)};
+                       .on_completions = std::move(handler),
+                       .movable = features_.movable,
+                       .direct = features_.direct};
   options.on_error = [this](const Error& error) { fail(error.what()); };
   options.on_closed = [this](std::error_code error) {
     // The QPs outlive the queue only after a loss, which is the fault to report.
@@ -32,6 +47,12 @@ QueueRef CqrtQueues::open(unsigned depth, unsigned core, std::function<void(Batc
     }
   };
   return queues_.emplace_back(runtime_.create_queue(device_, std::move(options)));
+}
+
+std::uint64_t CqrtQueues::moves() const {
+  std::uint64_t moves = 0;
+  for (const Queue& queue : queues_) moves += queue.stats().moves;
+  return moves;
 }
 
 void CqrtQueues::begin_closing() const {
@@ -66,8 +87,7 @@ ibv_cq* CqrtWaiters::add(Flow& flow, unsigned core) {
 
 void CqrtWaiters::start() {
   for (const auto& waiter : waiters_) {
-    threads_.start(setup_.worker.value_or(setup_.cpus.front()),
-                   [this, &waiter] { run(waiter.first, *waiter.second); });
+    threads_.start(setup_.waiter_cpu(), [this, &waiter] { run(waiter.first, *waiter.second); });
   }
   threads_.wait_until_running();
 }

@@ -5,6 +5,7 @@
 #include <cqrt/cqrt.h>
 
 #include <cstddef>
+#include <cstdint>
 #include <functional>
 #include <mutex>
 #include <string>
@@ -17,15 +18,25 @@
 
 namespace cqrt::bench {
 
+/// What a subject asks of cqrt.
+struct Features {
+  bool pooled = false;  ///< The core has a worker on each of the Setup's worker CPUs.
+  bool movable = false;
+  bool direct = false;
+};
+
 /// A runtime with a core on each CPU of a Setup, and its queues.
 class CqrtQueues {
  public:
-  /// With `pooled`, the core has a worker on the Setup's worker CPU.
-  CqrtQueues(const Setup& setup, bool pooled);
+  /// A worker can have its core's CPU only if the process is allowed no CPUs but the workers'.
+  CqrtQueues(const Setup& setup, Features features);
 
   void reserve(std::size_t count) { queues_.reserve(count); }
   /// Without a handler the queue is a wait object.
   QueueRef open(unsigned depth, unsigned core, std::function<void(Batch)> handler);
+  [[nodiscard]] const Core& core(unsigned index) const { return runtime_.cores()[index]; }
+  /// How often the open queues have gone from one core to another.
+  [[nodiscard]] std::uint64_t moves() const;
   /// Starts to close every queue.
   void begin_closing() const;
   /// Returns when every queue has closed. More may be opened afterwards.
@@ -34,6 +45,7 @@ class CqrtQueues {
  private:
   void fail(const std::string& text);
 
+  Features features_;
   std::mutex mutex_;
   std::string failure_;
   Runtime runtime_;
@@ -41,12 +53,13 @@ class CqrtQueues {
   std::vector<Queue> queues_;
 };
 
-/// `cqrt`, `cqrt-event`, `cqrt-busy` and `cqrt-pool`.
+/// `cqrt`, `cqrt-event`, `cqrt-busy`, `cqrt-pool`, `cqrt-movable` and `placed`.
 template <class F>
 class CqrtHandlers final : public Subject<F> {
  public:
-  CqrtHandlers(const Setup& setup, bool pooled) : queues_(setup, pooled) {}
+  explicit CqrtHandlers(const Setup& setup, Features features = {}) : queues_(setup, features) {}
 
+  [[nodiscard]] const CqrtQueues& queues() const { return queues_; }
   void reserve(std::size_t count) { queues_.reserve(count); }
 
   ibv_cq* add(F& flow, unsigned core) override {
@@ -60,10 +73,11 @@ class CqrtHandlers final : public Subject<F> {
   CqrtQueues queues_;
 };
 
-/// `cqrt` in the scenario `wait`: each queue is a wait object with a thread blocked on it.
+/// cqrt with wait objects: each queue has a thread blocked on it.
 class CqrtWaiters final : public Subject<Flow> {
  public:
-  explicit CqrtWaiters(Setup setup) : setup_(std::move(setup)), queues_(setup_, false) {}
+  CqrtWaiters(Setup setup, Features features)
+      : setup_(std::move(setup)), queues_(setup_, features) {}
   CqrtWaiters(const CqrtWaiters&) = delete;
   CqrtWaiters& operator=(const CqrtWaiters&) = delete;
   ~CqrtWaiters() override { queues_.begin_closing(); }

@@ -62,10 +62,14 @@ void Generator::run(Duration length, bool recorded) {
 }
 
 Time Generator::wait_until(Time due) const {
-  if (shares_cpu_) {
+  if (pacing_ == Pacing::sleep) {
     // After a long gap the subject has gone to sleep, and it is harmless to wake early and spin.
     const bool long_gap = due - Clock::now() > 1ms;
     std::this_thread::sleep_until(long_gap ? due - 150us : due);
+  } else if (pacing_ == Pacing::yield) {
+    // A thread that has been woken need not preempt this one, and could wait for a whole time
+    // slice. The end of the gap is left alone, so that no system call makes the message late.
+    while (due - Clock::now() > 20us) std::this_thread::yield();
   }
   return spin_until(due);
 }

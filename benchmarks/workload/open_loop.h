@@ -49,12 +49,18 @@ class Probe final : public Flow {
   alignas(cache_line) std::uint64_t known_handled_ = 0;  // Spares the handler's cache line.
 };
 
+/// How the generator passes the time until a message is due.
+enum class Pacing {
+  spin,   ///< On a CPU of its own.
+  yield,  ///< Beside a thread that seldom runs: it spins, but offers the CPU during longer gaps.
+  sleep,  ///< Beside a thread that handles every message.
+};
+
 /// Sends on the calling thread, to probes picked at random, with exponential gaps.
 class Generator {
  public:
-  /// With a CPU of its own it spins until a message is due; else it leaves the CPU to the subject.
-  Generator(std::vector<Probe*> probes, Duration mean_gap, bool shares_cpu, std::uint64_t seed)
-      : probes_(std::move(probes)), mean_gap_(mean_gap), shares_cpu_(shares_cpu), seed_(seed) {}
+  Generator(std::vector<Probe*> probes, Duration mean_gap, Pacing pacing, std::uint64_t seed)
+      : probes_(std::move(probes)), mean_gap_(mean_gap), pacing_(pacing), seed_(seed) {}
 
   void warm_up(Duration length) { run(length, /*recorded=*/false); }
   /// At least one message falls due. The same seed gives the same times.
@@ -71,7 +77,7 @@ class Generator {
 
   std::vector<Probe*> probes_;
   Duration mean_gap_;
-  bool shares_cpu_;
+  Pacing pacing_;
   std::uint64_t seed_;
   Histogram lateness_;
   Histogram unsent_;

@@ -4,9 +4,15 @@
 
 namespace cqrt::bench {
 
+Work spin_for(Duration each) {
+  if (each == Duration{}) return {};
+  return [each](std::uint64_t completions) { spin_until(Clock::now() + each * completions); };
+}
+
 void Stream::attach(const Endpoint& endpoint) {
   Flow::attach(endpoint);
   requests_.assign(depth(), write_request(0));
+  if (repost_ == Repost::each) return;
   for (ibv_send_wr& request : requests_) request.next = &request + 1;
 }
 

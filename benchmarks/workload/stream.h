@@ -4,16 +4,26 @@
 #include <cstdint>
 #include <functional>
 #include <limits>
+#include <span>
+#include <utility>
 
 #include "benchmarks/workload/flow.h"
 
 namespace cqrt::bench {
 
-/// A closed loop: keeps `depth` writes in flight, and reposts for a whole batch as one list.
+/// What a handler does for a batch of so many completions, before it reposts.
+using Work = std::function<void(std::uint64_t completions)>;
+
+/// Burns the CPU for that long for each completion. Empty for no time at all.
+Work spin_for(Duration each);
+
+enum class Repost { as_list, each };
+
+/// A closed loop: keeps `depth` writes in flight, and reposts one for each completion.
 class Stream final : public Flow {
  public:
-  /// The handler burns `work` for each completion.
-  explicit Stream(unsigned depth, Duration work = {}) : Flow(depth), work_(work) {}
+  explicit Stream(unsigned depth, Work work = {}, Repost repost = Repost::as_list)
+      : Flow(depth), work_(std::move(work)), repost_(repost) {}
 
   void attach(const Endpoint& endpoint) override;
 
@@ -43,23 +53,28 @@ class Stream final : public Flow {
       }
     }
     const std::int64_t arrived = request - list;
-    if (work_ != Duration{}) spin_until(Clock::now() + work_ * arrived);
+    if (work_) work_(arrived);
 
     const std::uint64_t reposts = std::min<std::uint64_t>(arrived, unposted_);
     const bool running = !stopped() && !check().saw_failure();
     unfinished_ -= arrived;
     if (running && reposts > 0) {
       unposted_ -= reposts;
-      list[reposts - 1].next = nullptr;
-      post(list, reposts);
-      list[reposts - 1].next = list + reposts;
+      if (repost_ == Repost::as_list) {
+        list[reposts - 1].next = nullptr;
+        post(list, reposts);
+        list[reposts - 1].next = list + reposts;
+      } else {
+        for (ibv_send_wr& single : std::span(list, reposts)) post(&single, 1);
+      }
     } else if (running && arrived > 0 && unfinished_ == 0 && next_) {
       next_();
     }
     count_handled(arrived);
   }
 
-  Duration work_;
+  Work work_;
+  Repost repost_;
   std::uint64_t unposted_ = 0;
   std::uint64_t unfinished_ = 0;
   AlignedVector<ibv_send_wr> requests_;  // Linked once, so a repost sets only the numbers.

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cmath>
+#include <limits>
 #include <random>
 #include <sstream>
 #include <stdexcept>
@@ -14,12 +15,14 @@
 #include <vector>
 
 #include "benchmarks/measure/meters.h"
+#include "benchmarks/measure/timeline.h"
 #include "benchmarks/output/charts.h"
 #include "benchmarks/output/grid.h"
 #include "benchmarks/output/html.h"
 #include "benchmarks/output/terminal.h"
 #include "benchmarks/selection.h"
 #include "benchmarks/targets.h"
+#include "benchmarks/workload/checksum.h"
 #include "benchmarks/workload/sequence_check.h"
 
 namespace cqrt::bench {
@@ -129,6 +132,44 @@ TEST(CpuMeterTest, CountsOtherThreadsAndNotTheCaller) {
   other.join();
 }
 
+/// A core that takes 5 us for each completion, from `begin` until 50 ms.
+Timeline busy_from(Duration begin, std::uint64_t batch) {
+  Timeline timeline(50ms);
+  for (; begin < 50ms; begin += batch * 5us) timeline.record(begin, begin + batch * 5us, batch);
+  return timeline;
+}
+
+TEST(TimelineTest, FindsWhenASecondCoreJoinedWhateverTheSizeOfABatch) {
+  for (const std::uint64_t batch : {1, 64, 1000}) {
+    Timeline timeline = busy_from(0ms, batch);
+    EXPECT_EQ(timeline.time_to_reach(0.21, 2ms), std::nullopt) << batch;
+
+    // The window must be 0.775 full of both cores' work, which is so from 11.55 ms on.
+    timeline.merge(busy_from(10ms, batch));
+    EXPECT_EQ(timeline.time_to_reach(0.355, 2ms), 11600us) << batch;
+  }
+}
+
+TEST(TimelineTest, KeepsABatchThatTookNoTimeAndDropsWhatCameAfterItsEnd) {
+  Timeline timeline(1ms);
+  timeline.record(900us, 1900us, 100);
+  timeline.record(1h, 2h, 1'000'000);
+  EXPECT_EQ(timeline.time_to_reach(0.011, 1ms), std::nullopt);
+
+  timeline.record(250us, 250us, 12);
+  EXPECT_EQ(timeline.time_to_reach(0.011, 1ms), 300us);
+}
+
+TEST(ChecksumTest, IsTheSameInPartsAndDependsOnTheOrder) {
+  std::vector<std::uint32_t> words(100'003);
+  std::generate(words.begin(), words.end(), std::mt19937(7));
+  const Checksum whole = checksum(words);
+  EXPECT_EQ(checksum_in_parallel(words), whole);
+
+  std::rotate(words.begin(), words.begin() + 4096, words.end());
+  EXPECT_NE(checksum_in_parallel(words), whole);
+}
+
 Faults faults_after(std::uint64_t posted, const std::vector<std::uint64_t>& numbers) {
   SequenceCheck check(/*window=*/4);
   for (const std::uint64_t number : numbers) {
@@ -184,6 +225,12 @@ TEST(SelectionTest, CasesAndSubjectsNarrowTheTourToTheScenariosThatHaveThem) {
   EXPECT_EQ(selection.warnings, Names{"no chosen scenario has the subject sweep"});
 }
 
+TEST(SelectionTest, AScenarioMayHaveAWordAmongItsNumberedCases) {
+  const Choice pool = select_on_soft({.cases = {"each", "work=0us", "each"}}).choices.at(0);
+  EXPECT_EQ(cases_of(pool), (Names{"each", "work=0"}));
+  EXPECT_EQ(pool.cases[0].value, 0);
+}
+
 TEST(SelectionTest, CoresDoubleUpToAllThatThereAre) {
   EXPECT_EQ(cases_of(select_on_soft({.scenarios = {"cores"}}, 6).choices[0]),
             (Names{"n=1", "n=2", "n=4", "n=6"}));
@@ -200,8 +247,9 @@ TEST(SelectionTest, OnlyTheTourOfARealDeviceHasFewerQueues) {
 }
 
 TEST(SelectionTest, RefusesACaseOutsideItsRangeOrUnit) {
-  for (const char* text : {"depth=0", "depth=4097", "depth=-1", "depth=", "depth=1us", "depth=1.5",
-                           "gap=5", "gap=0", "gap=4294967295s", "total=15", "depth", ""}) {
+  for (const char* text :
+       {"depth=0", "depth=4097", "depth=-1", "depth=", "depth=1us", "depth=1.5", "gap=5", "gap=0",
+        "gap=4294967295s", "total=15", "depth", "", "=1", "each=1", "workers=0"}) {
     EXPECT_THROW(select_on_soft({.cases = {text}}), std::invalid_argument) << text;
   }
 }
@@ -263,6 +311,18 @@ TEST(TargetsTest, OfIdlenessAreOnlyForADaemonThatNobodyWatches) {
   EXPECT_TRUE(judge_targets(report).empty());
 }
 
+TEST(TargetsTest, CountARateThatWasNeverReachedAsLaterThanAnyOther) {
+  const auto held = [](std::vector<double> repeats) {
+    Result result{"one-core", "cqrt-movable"};
+    result.figures[figure::reached_ms] = Summary::of(std::move(repeats));
+    return judge_targets({.sections = {{.scenario = "skew", .results = {result}}}}).at(0).held();
+  };
+  const double never = std::numeric_limits<double>::infinity();
+  EXPECT_TRUE(held({5, never, 19}));
+  EXPECT_FALSE(held({5, never, 21}));
+  EXPECT_FALSE(held({5, never, never}));
+}
+
 TEST(TargetsTest, AllNameCasesAndSubjectsThatTheTourRuns) {
   Report report;
   for (const Choice& choice : select_on_soft({}).choices) {
@@ -271,13 +331,14 @@ TEST(TargetsTest, AllNameCasesAndSubjectsThatTheTourRuns) {
       for (const std::string& subject : choice.subjects) {
         Result& result = section.results.emplace_back(Result{chosen.name, subject});
         for (const char* name : {figure::mpps, figure::p50_us, figure::p99_us, figure::cpu_percent,
-                                 figure::bytes_per_queue, figure::open_us_per_queue}) {
+                                 figure::bytes_per_queue, figure::open_us_per_queue,
+                                 figure::reached_ms, figure::trips_per_cpu_second}) {
           result.figures[name] = Summary::of({1});
         }
       }
     }
   }
-  EXPECT_EQ(judge_targets(report).size(), 18);
+  EXPECT_EQ(judge_targets(report).size(), 33);
 }
 
 TEST(TableTest, ShowsMediansWithTheirSpreadAndTheReasonForASkip) {
@@ -299,6 +360,11 @@ cores: scaling
   n=2   raw [1]  skipped
   [1] Skipped: needs 2 cores.
 )");
+}
+
+TEST(TableTest, GivesASmallRateThreeDigits) {
+  EXPECT_EQ(format_number(0.004321), "0.00432");
+  EXPECT_EQ(format_number(0.0004321), "0.000432");
 }
 
 Report report_full_of(const std::string& text) {

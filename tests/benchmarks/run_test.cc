@@ -137,6 +137,58 @@ TEST(BenchTest, BaselinesAckInBatchesOfTheConfiguredSize) {
   EXPECT_EQ(result.at("ack_calls").get<int>(), result.at("events").get<int>());
 }
 
+TEST(BenchTest, OnlyTheCaseEachRepostsRequestsOneByOne) {
+  static int (*true_post)(ibv_qp*, ibv_send_wr*, ibv_send_wr**) = nullptr;
+  static std::atomic<int> lists = 0;
+  const Testbed testbed("soft", {}, {});
+  true_post = std::exchange(testbed.context()->ops.post_send,
+                            [](ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
+                              if (list->next != nullptr) ++lists;
+                              return true_post(qp, list, refused);
+                            });
+  for (const std::string name : {"each", "work=0"}) {
+    lists = 0;
+    const Json result = run_with(brief("pool", {name}, {"raw"}), &testbed).json()["results"].at(0);
+    // The first list starts the stream, and on a loaded machine nothing may follow it.
+    const bool reposted = result.at("completions") > 128;
+    EXPECT_EQ(lists > 1, reposted && name != "each") << name;
+  }
+}
+
+TEST(BenchTest, QueuesThatCannotMoveNeverReachTheRateOfTwoCores) {
+  const Json results = run_with(brief("skew", {"one-core"}, {"cqrt"})).json().at("results");
+  if (results.empty()) GTEST_SKIP() << "needs a second CPU";
+  EXPECT_TRUE(results[0].at("reached_ms").is_null());
+  EXPECT_TRUE(has(results[0].at("notes").dump(), "did not reach"));
+  EXPECT_TRUE(results[0].at("moves").is_number_integer());
+  EXPECT_EQ(results[0].at("moves").get<int>(), 0);
+}
+
+TEST(BenchTest, OnTwoCpusTheGeneratorJoinsTheCoreOnlyWhereTheQueueStaysHot) {
+  const Testbed testbed("soft", {}, {});
+  if (testbed.max_cores() < 2 || testbed.has_cpu_for_both_worker_and_generator()) {
+    GTEST_SKIP() << "needs exactly two CPUs";
+  }
+  const Options options = brief("latency", {"gap=100us", "gap=5ms"}, {"cqrt-pool", "raw"});
+  const Json results = run_with(options, &testbed).json().at("results");
+  EXPECT_TRUE(has(results.at(0).at("notes").dump(), "with the core"));
+  EXPECT_FALSE(has(results.at(1).at("notes").dump(), "shares CPU"));
+  EXPECT_TRUE(has(results.at(2).at("notes").dump(), "with the worker"));
+}
+
+TEST(BenchTest, ACoreSharesAWorkersCpuButWorkersDoNotShareOne) {
+  const ScopedPin one_cpu(sched_getcpu());
+  Options options = brief("forkjoin");
+  options.scenarios.emplace_back("crowded");
+  const Outcome outcome = run_with(options);
+  ASSERT_EQ(outcome.status, 0) << outcome.messages;
+  const Json json = outcome.json();
+  EXPECT_EQ(json.at("results").size(), 1 + 4);
+  EXPECT_TRUE(has(json["results"][0].at("notes").dump(), "The core shares a CPU"));
+  ASSERT_EQ(json.at("skipped").size(), 1);
+  EXPECT_TRUE(has(json["skipped"][0].at("reason"), "each of 2 workers"));
+}
+
 TEST(BenchTest, ReadStatsReadsTheSocketOfCqrtsSubjectsOnly) {
   for (const char* const scenario : {"rate", "idle"}) {
     Options options = brief(scenario, {}, {"cqrt", "raw"});
