@@ -21,8 +21,7 @@ constexpr double largest_part = 0.75;
 
 }  // namespace
 
-void Balancer::note_turn(MovableGate& gate, Time began) {
-  const Time now = Clock::now();
+void Balancer::note_turn(MovableGate& gate, Time began, Time now) {
   if (gate.away() && gate.just_arrived()) {
     // The time before it came says nothing of how guests fare here.
     reviewed_at_ = now;

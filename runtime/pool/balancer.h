@@ -15,7 +15,7 @@ class Balancer {
   explicit Balancer(const Runner& runner) : runner_(runner) {}
 
   /// Call it at the end of each turn that found work. It may plan a move.
-  void note_turn(MovableGate& gate, Time began);
+  void note_turn(MovableGate& gate, Time began, Time now);
 
  private:
   void review(const Site& home, Time now);

@@ -1,5 +1,6 @@
 #include "runtime/pool/movable_gate.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "runtime/base/load_meter.h"
@@ -47,7 +48,10 @@ std::optional<double> MovableGate::measure(Time began, Time ended, Duration& spa
   span = ended - *measured_since_;
   if (span < LoadMeter::period) return std::nullopt;
   measured_since_ = ended;
-  return share_of(std::exchange(worked_, {}), span);
+  // The greater of two, since one stall of the thread between turns makes a share look small.
+  const double share = share_of(std::exchange(worked_, {}), span);
+  const std::optional<double> before = std::exchange(last_share_, share);
+  return before ? std::optional(std::max(*before, share)) : std::nullopt;
 }
 
 Runner* MovableGate::depart() {
@@ -61,6 +65,7 @@ void MovableGate::move_to(const Site& site) {
   destination_ = nullptr;
   measured_since_.reset();
   worked_ = {};
+  last_share_.reset();
   if (&site == site_.load()) return;
   moves_.add();
   core_.store(site.core, std::memory_order_relaxed);

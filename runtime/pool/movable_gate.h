@@ -69,6 +69,7 @@ class MovableGate final : public Gate {
   const Site* destination_ = nullptr;
   std::optional<Time> measured_since_;
   Duration worked_{};
+  std::optional<double> last_share_;
 
   // These are also for `read`, which may outlive the other cores. They are relaxed.
   std::atomic<Time> last_worked_{};

@@ -107,7 +107,7 @@ void RunQueue::end(const Turn& turn) {
   strand.gate->taken = false;
   while (Strand* const waiting = strand.gate->waiting.pop()) ready_.push(*waiting);
   if (MovableGate* const movable = MovableGate::of(strand)) {
-    if (turn.worked) balancer_.note_turn(*movable, turn.began);
+    if (turn.worked) balancer_.note_turn(*movable, turn.began, Clock::now());
     // Now, rather than after a round in the very line that is too long.
     if ((has_more(strand) || !strand.inbox.empty()) && pass_on(strand, *movable)) return;
   }
