@@ -4,6 +4,7 @@ namespace cqrt::detail {
 
 void CoreRunner::serve() {
   const ForkGuard& fork = set_.links.services->fork;
+  if (fork.in_child()) return;  // A callback earlier in this turn has forked.
   Turn turn;
   for (auto left = run_queue_.length(); left != 0 && run_queue_.advance(turn); --left) {
     while (turn.has_more()) {

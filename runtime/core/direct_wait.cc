@@ -24,7 +24,10 @@ std::optional<DirectWait::Returned> DirectWait::recall() {
   for (Place seen = place_; seen != Place::recalled;) {
     const bool in_use = seen == Place::waiter;
     if (!place_.compare_exchange_weak(seen, in_use ? Place::recalled : Place::core)) continue;
-    if (!in_use) return Returned{std::move(*token_), std::exchange(failed_poll_, 0)};
+    if (!in_use) {
+      if (bell_ && bell_->rung()) bell_.reset();  // Its fd is of no more use.
+      return Returned{std::move(*token_), std::exchange(failed_poll_, 0)};
+    }
     // A waiter that takes a bell after this looks at `place_` before it sleeps.
     const std::lock_guard lock(bell_mutex_);
     if (bell_) bell_->ring();

@@ -51,6 +51,7 @@ bool PolledQueue::lend() {
   }
 
   end_pause();
+  watch_consumer();  // Or progress that a pause asked to hear of would recall the loan.
   leave_hot_list(Heat::lent);
   queue_->counters.note_loan_or_return();
   set_.clock.forgo_spin();

@@ -18,6 +18,7 @@ constexpr double crowded_out = 0.45;
 /// A queue moves only if it is at most this part of the imbalance. One that has a thread to itself
 /// gains nothing by moving.
 constexpr double largest_part = 0.75;
+constexpr Duration longest_between_reviews = std::chrono::milliseconds(10);
 
 }  // namespace
 
@@ -36,7 +37,8 @@ void Balancer::note_turn(MovableGate& gate, Time began, Time now) {
   if (!share) return;
   if (now >= next_review_) {
     review(gate.home(), now);
-    next_review_ = now + span;  // So that the decision meets every queue once.
+    // A round, so that the decision meets every queue once. One long turn must not make it last.
+    next_review_ = now + std::min(span, longest_between_reviews);
   }
 
   if (gate.pinned()) return;

@@ -35,8 +35,7 @@ void Helpers::invite(unsigned core) {
 }
 
 void Helpers::end_invitation() {
-  if (invitations_.fetch_sub(1) != 1) return;
-  for (const auto& place : places_) dismiss(*place);
+  if (invitations_.fetch_sub(1) == 1) dismiss_all();
 }
 
 void Helpers::help(std::size_t worker, const std::function<bool()>& needed) {
@@ -65,19 +64,16 @@ void Helpers::leave_arena(std::size_t worker) {
   groups.reset();
 }
 
-void Helpers::dismiss_one() noexcept {
+void Helpers::dismiss_all() noexcept {
   if (helping_.load() == 0) return;
-  for (const auto& place : places_) {
-    if (dismiss(*place)) return;
-  }
+  for (const auto& place : places_) dismiss(*place);
 }
 
-bool Helpers::dismiss(Place& place) noexcept {
+void Helpers::dismiss(Place& place) noexcept {
   Place::State seen = Place::State::helping;
-  if (!place.state.compare_exchange_strong(seen, Place::State::leaving)) return false;
+  if (!place.state.compare_exchange_strong(seen, Place::State::leaving)) return;
   place.holder = tbb::task_handle();
   place.state = Place::State::empty;
-  return true;
 }
 
 }  // namespace cqrt::detail

@@ -32,13 +32,14 @@ class Helpers {
   void help(std::size_t worker, const std::function<bool()>& needed);
   /// For a worker, before it leaves its arena.
   void leave_arena(std::size_t worker);
-  /// Has one helper, if there is any, return as soon as it has finished its task.
-  void dismiss_one() noexcept;
+  /// Has each helper return as soon as it has finished its task. Nobody knows which will be first,
+  /// and those that turn out not to be needed come back.
+  void dismiss_all() noexcept;
 
  private:
   struct Place;
 
-  static bool dismiss(Place& place) noexcept;
+  static void dismiss(Place& place) noexcept;
 
   std::vector<std::unique_ptr<Place>> places_;
   alignas(cache_line) std::atomic<unsigned> invitations_ = 0;

@@ -42,7 +42,7 @@ class Pool final : public Runner {
   struct Arena;
 
   void wake() noexcept override {
-    if (!idle_.wake_one()) helpers_.dismiss_one();
+    if (!idle_.wake_one()) helpers_.dismiss_all();
   }
   /// Whether a strand is in line, and no worker is looking.
   [[nodiscard]] bool has_unseen_work() const {

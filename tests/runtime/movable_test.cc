@@ -6,7 +6,7 @@
 #include <atomic>
 #include <chrono>
 #include <deque>
-#include <thread>
+#include <map>
 
 #include "runtime/base/load_meter.h"
 #include "runtime/pool/balancer.h"
@@ -43,7 +43,7 @@ class Balancing : public ::testing::Test {
   }
   /// Gives turns to the gates at `site`, with `other_work` in each round.
   void run(const detail::Site& site, Duration length, Duration other_work = 0us) {
-    detail::Balancer balancer(*site.runner);
+    detail::Balancer& balancer = balancers.try_emplace(&site, *site.runner).first->second;
     for (const detail::Time end = now + length; now < end; now += other_work + 1ns) {
       for (MovableGate& gate : gates) {
         if (&gate.site() != &site) continue;
@@ -64,6 +64,7 @@ class Balancing : public ::testing::Test {
   detail::Site near{.runner = &runners[1], .core = 1};
   detail::Site far{.runner = &runners[2], .core = 2};
   std::deque<MovableGate> gates;
+  std::map<const detail::Site*, detail::Balancer> balancers;
   detail::Time now = detail::Time(1s);
 };
 
@@ -74,6 +75,17 @@ TEST_F(Balancing, HalfOfTheTimeGoesToTheNearestIdleCoreWithinMilliseconds) {
   EXPECT_EQ(queues_at(far), 0);
   run(home, 20ms);
   EXPECT_EQ(queues_at(far), 2);
+}
+
+TEST_F(Balancing, OneLongTurnDoesNotPutOffTheNextDecision) {
+  add_queues(2);
+  runners[1].load = runners[2].load = 1;
+  run(home, 10ms);
+  run(home, 1ns, 60s);
+  run(home, 1ns);
+  runners[1].load = 0;
+  run(home, 20ms);
+  EXPECT_EQ(queues_at(near), 1);
 }
 
 TEST_F(Balancing, AnEvenLoadMovesNothing) {

@@ -99,6 +99,26 @@ TEST(Parallel, AHelperLeavesForAReadyQueueWhileTheFunctionStillRuns) {
   EXPECT_EQ(threads.all(), (std::vector<std::size_t>{2, 2}));
 }
 
+TEST(Parallel, AHelperThatIsHeldUpInATaskDoesNotKeepAnotherFromAReadyQueue) {
+  for (unsigned round = 0; round < 10; ++round) {
+    const Rig rig(with_workers(3));
+    Latch latch;
+    Sequence sequence;
+    const Queue inviter = rig.queue({.on_completions = [&](Batch) {
+      parallel([&] {
+        spread_over(3);
+        tbb::parallel_for(0, 2, [&](int) { latch.wait(); });
+      });
+    }});
+    const Queue other = rig.queue({.on_completions = sequence.handler()});
+    rig.inject(inviter, 0);
+    EXPECT_TRUE(latch.holds());
+    rig.inject(other, 0);
+    EXPECT_TRUE(sequence.reaches(1));
+    latch.open();
+  }
+}
+
 TEST(Parallel, EveryLoopEndsThoughHelpersKeepBeingCalledAway) {
   const Rig rig(with_workers(3));
   std::atomic<unsigned> iterations = 0;

@@ -95,8 +95,9 @@ class Core {
 };
 
 /// Returns the index of the core that the calling thread is working for. There is one on a core's
-/// own thread, and in a callback that a worker runs for one of the core's queues. Anywhere else the
-/// result is empty. Several workers may get the same index at once.
+/// own thread, and in a callback that a worker runs for one of the core's queues, or for a movable
+/// queue that the core has borrowed. Anywhere else the result is empty. Several workers may get the
+/// same index at once.
 [[nodiscard]] std::optional<unsigned> this_core() noexcept;
 
 }  // namespace cqrt

@@ -129,7 +129,7 @@ class QueueRef {
   std::shared_ptr<detail::QueueState> state_;
 };
 
-/// Owns a queue: one CQ, polled by one core.
+/// Owns a queue: one CQ, which belongs to one core.
 ///
 /// The destructor closes the queue, and drops the completions that have not reached the handler. It
 /// then waits for `on_closed`, with two exceptions. Inside any of cqrt's callbacks, including those

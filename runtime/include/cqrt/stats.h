@@ -40,7 +40,7 @@ struct QueueStats {
   std::uint64_t stalls = 0;  ///< Times that polling paused for a slow consumer or held leases.
   bool stalled = false;      ///< It is paused now.
   unsigned ring_fill = 0;    ///< Batches that are polled and not yet handled.
-  unsigned ring_size = 0;    ///< The limit of `ring_fill`; zero if the core calls the handler.
+  unsigned ring_size = 0;    ///< The limit of `ring_fill`; zero if nothing is handed over.
   std::chrono::nanoseconds handoff_delay{};  ///< From poll to handler: a moving average.
   std::chrono::nanoseconds handler_time{};   ///< Time to handle one batch: a moving average.
   Holder holder = Holder::core;
@@ -69,7 +69,7 @@ struct CoreStats {
   unsigned hot_queues = 0;                 ///< Queues that the core polls on every turn.
   std::chrono::nanoseconds spin_window{};  ///< `max()` for a core that never sleeps.
   Histogram batch_size{};
-  Histogram handoff_delay_ns{};  ///< Pooled queues only.
+  Histogram handoff_delay_ns{};  ///< Pooled and movable queues only.
   Histogram handler_time_ns{};
   std::vector<StuckCallback> stuck{};  ///< On the core's thread, or for its queues in a pool.
 };
