@@ -2,6 +2,7 @@
 
 #include <cqrt/spdlog.h>
 #include <gtest/gtest.h>
+#include <oneapi/tbb/parallel_for.h>
 #include <spdlog/spdlog.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
@@ -58,6 +59,19 @@ TEST_F(Embedding, AQueueFromCreationToClose) {
 
   ASSERT_TRUE(eventually([&] { return forgotten == 1; }));
   EXPECT_EQ(served_at_release, 1U);
+}
+
+TEST_F(Embedding, AHandlerThatSpreadsOverThePool) {
+  cqrt::Runtime runtime(cqrt::Config::parse("cores: [{count: 1, workers: 2}]"));
+  const std::array<ibv_wc, 100> blocks{};
+  const auto check_block = [&](std::size_t index) { serve(blocks.at(index)); };
+  const auto verify = [&](cqrt::Batch) {
+    cqrt::parallel([&] { tbb::parallel_for(std::size_t{0}, blocks.size(), check_block); });
+  };
+  const cqrt::Queue queue =
+      runtime.create_queue(runtime.attach(context), {.on_completions = verify});
+  ASSERT_EQ(Link(queue.cq()).write(1), 0);
+  EXPECT_TRUE(eventually([&] { return served == blocks.size(); }));
 }
 
 TEST_F(Embedding, ALeaseAndAWaitObject) {
