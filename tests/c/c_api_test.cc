@@ -7,12 +7,15 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <atomic>
 #include <cerrno>
 #include <cstddef>
 #include <cstdlib>
 #include <cstring>
+#include <deque>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <thread>
@@ -475,6 +478,118 @@ TEST_F(CApiTest, StatisticsCountCompletionsAndNameAStuckHandler) {
   ASSERT_OK(cqrt_queue_get_stats(queue, &of_queue));
   EXPECT_EQ(of_queue.completions, 1U);
   EXPECT_EQ(of_queue.errors[IBV_WC_REM_ACCESS_ERR], 1U);
+}
+
+cqrt_queue_stats stats_of(const cqrt_queue* queue) {
+  cqrt_queue_stats stats{.struct_size = sizeof(stats)};
+  EXPECT_OK(cqrt_queue_get_stats(queue, &stats));
+  return stats;
+}
+
+/// A queue on core 0 whose handler adds a completion for each that it gets, until `calm` is set.
+struct SaturatedQueue {
+  SaturatedQueue(const CApiTest& test, cqrt_dispatch dispatch, std::uint32_t flags)
+      : soft(test.soft) {
+    const cqrt_queue_options options{.struct_size = sizeof(options),
+                                     .user = this,
+                                     .on_completions = handle,
+                                     .dispatch = dispatch,
+                                     .flags = flags,
+                                     .core = CQRT_SET(0)};
+    EXPECT_OK(cqrt_queue_create(test.runtime, test.device, &options, &queue));
+    // From where the handler runs, so that the ids enter the CQ in order.
+    const auto fill = [](void* user) {
+      for (int count = 0; count < 64; ++count) static_cast<SaturatedQueue*>(user)->add();
+    };
+    EXPECT_OK(cqrt_queue_post(queue, fill, this));
+  }
+  SaturatedQueue(const SaturatedQueue&) = delete;
+  SaturatedQueue& operator=(const SaturatedQueue&) = delete;
+  ~SaturatedQueue() {
+    calm = true;
+    cqrt_queue_destroy(queue);
+  }
+
+  void add() {
+    const ibv_wc entry{.wr_id = added++};
+    EXPECT_OK(cqrt_soft_complete(soft, cqrt_queue_cq(queue), &entry));
+  }
+
+  static void handle(void* user, const cqrt_batch* batch) {
+    SaturatedQueue& self = *static_cast<SaturatedQueue*>(user);
+    if (cqrt_this_core() != 0) self.ran_away = true;
+    for (const ibv_wc& entry : std::span(batch->entries, batch->count)) {
+      EXPECT_EQ(entry.wr_id, self.handled++);
+      if (!self.calm) self.add();
+    }
+  }
+
+  cqrt_soft* soft;
+  cqrt_queue* queue = nullptr;
+  std::uint64_t added = 0;
+  std::uint64_t handled = 0;
+  std::atomic<bool> calm = false;
+  std::atomic<bool> ran_away = false;
+};
+
+TEST_F(CApiTest, ThePoolHoldsASaturatedQueueAndGivesItBackWhenItCools) {
+  start("cores: [{count: 1, workers: 1}]");
+  open_soft();
+  SaturatedQueue hot(*this, CQRT_DISPATCH_POOL, 0);
+  EXPECT_TRUE(eventually([&] { return stats_of(hot.queue).holder == CQRT_HOLDER_POOL; }));
+
+  hot.calm = true;
+  EXPECT_TRUE(eventually([&] { return stats_of(hot.queue).holder == CQRT_HOLDER_CORE; }));
+  const cqrt_queue_stats stats = stats_of(hot.queue);
+  EXPECT_GT(stats.loans, 0U);
+  EXPECT_EQ(stats.holder_core, 0U);
+  EXPECT_EQ(stats.moves, 0U);
+}
+
+TEST_F(CApiTest, AWaiterHoldsADirectWaitObject) {
+  start();
+  open_test_device();
+  ASSERT_OK(create({.flags = CQRT_QUEUE_DIRECT}));
+  Link link(cqrt_queue_cq(queue));
+  ibv_wc entry{};
+  std::thread waiter([&] { EXPECT_EQ(cqrt_queue_wait(queue, &entry, 1, -1), 1); });
+  EXPECT_TRUE(eventually([&] { return stats_of(queue).holder == CQRT_HOLDER_WAITER; }));
+  EXPECT_EQ(link.write(7), 0);
+  waiter.join();
+
+  EXPECT_EQ(entry.wr_id, 7U);
+  const cqrt_queue_stats stats = stats_of(queue);
+  EXPECT_EQ(stats.completions, 1U);
+  EXPECT_GT(stats.loans, 0U);
+}
+
+TEST_F(CApiTest, ADirectQueueWithAHandlerIsRefused) {
+  start();
+  open_soft();
+  EXPECT_TRUE(
+      fails(create({.on_completions = record, .flags = CQRT_QUEUE_DIRECT}), EINVAL, "direct"));
+  EXPECT_EQ(queue, nullptr);
+}
+
+TEST_F(CApiTest, AnIdleCoreBorrowsOnlyMovableQueuesFromOneThatCannotKeepUp) {
+  start("cores: [{count: 2}]");
+  open_soft();
+  if (cqrt_core_cpu(core()) == cqrt_core_cpu(cqrt_runtime_core(runtime, 1))) {
+    GTEST_SKIP() << "two cores on one CPU gain nothing from a move";
+  }
+  const SaturatedQueue fixed(*this, CQRT_DISPATCH_CORE, 0);
+  std::deque<SaturatedQueue> movable;
+  while (movable.size() < 3) movable.emplace_back(*this, CQRT_DISPATCH_CORE, CQRT_QUEUE_MOVABLE);
+
+  EXPECT_TRUE(eventually([&] {
+    return std::ranges::any_of(movable, [](const SaturatedQueue& one) {
+      const cqrt_queue_stats stats = stats_of(one.queue);
+      return one.ran_away && stats.core == 0 && stats.holder_core == 1 && stats.moves != 0;
+    });
+  }));
+  for (const SaturatedQueue& one : movable) EXPECT_EQ(cqrt_queue_core(one.queue), 0U);
+  EXPECT_FALSE(fixed.ran_away);
+  EXPECT_EQ(stats_of(fixed.queue).moves, 0U);
 }
 
 TEST_F(CApiTest, ConfigsComeFromFilesSectionsAndText) {
