@@ -309,7 +309,7 @@ const char* cqrt_device_name(const cqrt_device* device);
 /// ibv_ack_async_event. It does not block. If it fails, it has not acked the event, and you must.
 int cqrt_device_forward(const cqrt_device* device, const struct ibv_async_event* event);
 
-// Queue: one CQ, polled by one core.
+// Queue: one CQ, which belongs to one core.
 //
 // Thread: any, the queue's own callbacks included. Lifetime: a handle is valid until
 // cqrt_queue_destroy. After that it is still valid inside the queue's callbacks, and for as long as
@@ -516,7 +516,7 @@ typedef struct cqrt_queue_stats {
   unsigned stalled;             ///< 1 if it is paused now.
   unsigned core;
   unsigned ring_fill;        ///< Batches that are polled and not yet handled.
-  unsigned ring_size;        ///< The limit of `ring_fill`; zero if the core calls the handler.
+  unsigned ring_size;        ///< The limit of `ring_fill`; zero if nothing is handed over.
   int64_t handoff_delay_ns;  ///< From poll to handler: a moving average.
   int64_t handler_time_ns;   ///< Time to handle one batch: a moving average.
   uint32_t holder;           ///< An enum cqrt_holder.
@@ -548,7 +548,7 @@ typedef struct cqrt_core_stats {
   unsigned hot_queues;     ///< Queues that the core's own thread polls on every turn.
   int64_t spin_window_ns;  ///< INT64_MAX for a core that never sleeps.
   cqrt_histogram batch_size;
-  cqrt_histogram handoff_delay_ns;  ///< Pooled queues only.
+  cqrt_histogram handoff_delay_ns;  ///< Pooled and movable queues only.
   cqrt_histogram handler_time_ns;
   size_t stuck_count;  ///< For cqrt_stats_get_stuck.
 } cqrt_core_stats;
