@@ -17,4 +17,17 @@ class Counter {
   std::atomic<std::uint64_t> value_ = 0;
 };
 
+/// Counts the times that something has begun, and says whether it is going on, in one Counter.
+class Spells {
+ public:
+  void set(bool on) {
+    if (on != now()) changes_.add();
+  }
+  [[nodiscard]] bool now() const { return changes_.get() % 2 != 0; }
+  [[nodiscard]] std::uint64_t count() const { return (changes_.get() + 1) / 2; }
+
+ private:
+  Counter changes_;
+};
+
 }  // namespace cqrt::detail

@@ -23,6 +23,11 @@ long involuntary_switches() {
 
 }  // namespace
 
+void SpinGuard::make_way(Time now) {
+  if (next_probe_ == Time::max()) return;  // The guard is off.
+  crowded_until_ = std::max(crowded_until_, now + shortest_abstinence);
+}
+
 void SpinGuard::probe(Time now) {
   // Being preempted since a recent probe counts too. Over a long time it means nothing.
   if (now - last_probe_ > 2 * probe_period) switches_ = involuntary_switches();

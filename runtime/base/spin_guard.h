@@ -19,6 +19,9 @@ class SpinGuard {
 
   [[nodiscard]] bool crowded(Time now) const { return now < crowded_until_; }
 
+  /// The caller knows of another thread that needs the CPU now.
+  void make_way(Time now);
+
   /// Call it while spinning.
   void spin(Time now, Time idle_since) {
     if (now >= next_probe_ && now - idle_since >= harmless_spin) [[unlikely]] {

@@ -50,6 +50,8 @@ class CoreClock {
   void spin() { guard_.spin(now_, idle_since_); }
   /// Whether another thread needs the core's CPU.
   [[nodiscard]] bool crowded() const { return guard_.crowded(now_); }
+  /// The core has just woken a thread that is known to.
+  void make_way() { guard_.make_way(now_); }
   /// The work at hand says that no more will follow, so the core may sleep as soon as it is idle.
   void forgo_spin() { spin_forgone_ = window_.adaptive(); }
   void fall_asleep();

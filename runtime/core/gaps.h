@@ -27,9 +27,9 @@ class Gaps {
   [[nodiscard]] bool worth_spinning(Time now) const { return now - began_ < window_.length(); }
 
  private:
-  SpinWindow window_;
   Time began_{};
-  bool in_gap_ = true;
+  [[no_unique_address]] SpinWindow window_;
+  bool in_gap_ = true;  // In the window's padding: every queue has one of these.
 };
 
 }  // namespace cqrt::detail

@@ -97,10 +97,8 @@ unsigned PolledQueue::serve(unsigned limit) {
 }
 
 void PolledQueue::pause() {
-  if (!std::exchange(paused_, true)) {
-    queue_->counters.pauses.add();
-    queue_->counters.paused.set(1);
-  }
+  paused_ = true;
+  queue_->counters.pauses.set(true);
   pass_milestones(/*cq_empty=*/false);
   if (!hot()) return;
   watch_consumer();

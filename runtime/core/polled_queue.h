@@ -7,7 +7,6 @@
 #include <memory>
 
 #include "runtime/base/milestones.h"
-#include "runtime/base/timers.h"
 #include "runtime/core/channel.h"
 #include "runtime/core/gaps.h"
 #include "runtime/core/loan.h"
@@ -81,6 +80,7 @@ class PolledQueue final : private Poller {
   void on_failed_poll(int result);
   void on_failure(const char* call, int error, unsigned& failures);
   void retry_later(unsigned failures);
+  void cancel_retry();
   void note_recovery();
   void end_pause();
 
@@ -107,7 +107,6 @@ class PolledQueue final : private Poller {
   Loan* loan_ = nullptr;    // While a runner has the token.
   Milestones milestones_;   // Against `polled_`.
   Channel* const channel_;  // Null if the CQ has none.
-  Timers::Id retry_timer_{};
 };
 
 }  // namespace cqrt::detail

@@ -137,10 +137,16 @@ void PolledQueue::on_failure(const char* call, int error, unsigned& failures) {
 }
 
 void PolledQueue::retry_later(unsigned failures) {
-  Timers& timers = set_.reactor.timers();
-  timers.cancel(retry_timer_);
-  retry_timer_ = timers.after(first_retry * (1U << std::min(failures - 1, most_retry_doublings)),
-                              [this] { make_hot(); });
+  cancel_retry();
+  set_.retries[this] = set_.reactor.timers().after(
+      first_retry * (1U << std::min(failures - 1, most_retry_doublings)), [this] {
+        set_.retries.erase(this);
+        make_hot();
+      });
+}
+
+void PolledQueue::cancel_retry() {
+  if (const auto retry = set_.retries.extract(this)) set_.reactor.timers().cancel(retry.mapped());
 }
 
 void PolledQueue::note_recovery() {
@@ -151,7 +157,7 @@ void PolledQueue::note_recovery() {
 
 void PolledQueue::end_pause() {
   paused_ = false;
-  queue_->counters.paused.set(0);
+  queue_->counters.pauses.set(false);
 }
 
 void PolledQueue::poll_rest(std::function<void()> action) {
@@ -166,7 +172,7 @@ void PolledQueue::poll_rest(std::function<void()> action) {
 PollToken PolledQueue::detach() {
   const std::unique_ptr<PolledQueue> self(this);
   if (DirectWait* const waiters = direct()) waiters->close();
-  set_.reactor.timers().cancel(retry_timer_);
+  cancel_retry();
   ibv_cq* const cq = queue_->cq.handle();
   cq->cq_context = nullptr;  // From here the channel acks its events one by one.
   if (armed_) channel_->note_disarmed();

@@ -20,6 +20,10 @@ DirectWait* PolledQueue::direct() const {
 }
 
 void PolledQueue::note_hand_over() {
+  if (const WaitList* const waiters = queue_->consumer.waiters()) {
+    if (waiters->waited_on_this_cpu()) set_.clock.make_way();
+    return;
+  }
   if (!queue_->consumer.can_borrow()) return;
   if (warmth_ < batches_that_earn_a_loan) ++warmth_;
   ripe_ = warmth_ == batches_that_earn_a_loan;
@@ -53,7 +57,7 @@ bool PolledQueue::lend() {
   end_pause();
   watch_consumer();  // Or progress that a pause asked to hear of would recall the loan.
   leave_hot_list(Heat::lent);
-  queue_->counters.note_loan_or_return();
+  queue_->counters.loans.set(true);
   set_.clock.forgo_spin();
   if (waiters == nullptr) {
     loan_->begin(*this, *queue_, {.token = std::move(token_), .gaps = gaps_});
@@ -88,7 +92,7 @@ void PolledQueue::end_loan(Loan::Contents contents) {
 
 void PolledQueue::come_home(PollToken token, int failed_poll) {
   token_ = std::move(token);
-  queue_->counters.note_loan_or_return();
+  queue_->counters.loans.set(false);
   handled_seen_ = static_cast<unsigned>(queue_->consumer.handled());
   heat_ = Heat::hot;
   set_.hot_count.add();

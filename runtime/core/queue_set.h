@@ -45,6 +45,7 @@ struct QueueSet {
   unsigned cold_count = 0;
   Counter completions{};
   std::unordered_map<ibv_comp_channel*, Channel> channels{};
+  std::unordered_map<const PolledQueue*, Timers::Id> retries{};  ///< Of the failing queues.
   Loans loans{links.allocate, reactor, links.services->housekeeping.mailbox()};
   Bells bells{};
   /// What the waiters of direct queues have polled. Relaxed: it orders nothing.

@@ -1,5 +1,7 @@
 #include "runtime/delivery/wait_list.h"
 
+#include <sched.h>
+
 #include <algorithm>
 #include <cerrno>
 
@@ -24,6 +26,10 @@ void WaitList::wake_one() {
   if (waiters_.load() == 0) return;
   changes_.fetch_add(1);
   futex_wake(changes_, 1);
+}
+
+bool WaitList::waited_on_this_cpu() const {
+  return last_cpu_.load(std::memory_order_relaxed) == sched_getcpu();
 }
 
 void WaitList::end(int error) {
@@ -55,6 +61,7 @@ WaitResult WaitList::sleep_until_copied(std::span<ibv_wc> out, Time deadline, bo
       return {.count = count};
     }
     if (Clock::now() >= deadline) return {.error = errno_code(ETIMEDOUT)};
+    last_cpu_.store(sched_getcpu(), std::memory_order_relaxed);
     futex_wait(changes_, changes, deadline);
   }
 }

@@ -4,6 +4,7 @@
 #include <infiniband/verbs.h>
 
 #include <atomic>
+#include <climits>
 #include <memory>
 #include <mutex>
 #include <span>
@@ -43,6 +44,8 @@ class WaitList {
   /// Wakes every waiter. From now on an empty list answers with this errno value.
   void end(int error);
   void wake_one();
+  /// Whether the last waiter to sleep did so on the caller's CPU, and so is likely to need it.
+  [[nodiscard]] bool waited_on_this_cpu() const;
 
   WaitResult take(std::span<ibv_wc> out, Time deadline);
 
@@ -69,6 +72,7 @@ class WaitList {
   std::atomic<int> error_ = 0;
   std::atomic<unsigned> retainers_ = 0;
   std::atomic<bool> dismissed_ = false;
+  std::atomic<int> last_cpu_ = INT_MIN;  // Relaxed: it is only a hint.
 
   std::mutex mutex_;  // Among waiters, for the rest.
   Fifo<Task> batches_;

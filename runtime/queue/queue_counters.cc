@@ -24,8 +24,8 @@ void QueueCounters::count_errors(std::span<const ibv_wc> entries) noexcept {
 void QueueCounters::read(QueueStats& into) const {
   into.completions = completions.get();
   into.budget_exhaustions = budget_exhaustions.get();
-  into.stalls = pauses.get();
-  into.stalled = paused.get() != 0;
+  into.stalls = pauses.count();
+  into.stalled = pauses.now();
   // Acquire: pairs with the release in count_errors.
   if (const ErrorCounts* const counts = errors_.load(std::memory_order_acquire)) {
     for (std::size_t status = 0; status < counts->size(); ++status) {

@@ -22,19 +22,13 @@ class QueueCounters {
   void count_errors(std::span<const ibv_wc> entries) noexcept;
   void read(QueueStats& into) const;
 
-  /// For the home core.
-  void note_loan_or_return() { loans_and_returns_.add(); }
-  [[nodiscard]] bool lent() const { return loans_and_returns_.get() % 2 != 0; }
-  [[nodiscard]] std::uint64_t loans() const { return (loans_and_returns_.get() + 1) / 2; }
-
   Counter completions;
   Counter batches;
   Counter budget_exhaustions;
-  Counter pauses;
-  Counter paused;
+  Spells pauses;  ///< The home core writes it, as it does the next.
+  Spells loans;
 
  private:
-  Counter loans_and_returns_;
   using ErrorCounts = std::array<Counter, 32>;
   std::atomic<ErrorCounts*> errors_ = nullptr;  // By status; most queues never need it.
 };

@@ -30,8 +30,12 @@ QueueStats QueueState::stats() const {
   consumer.read(stats, counters.batches.get());
   // A core that runs a movable queue's strand polls it by a loan too, which is no news to the host.
   if (consumer.pooled() || consumer.waiters() != nullptr) {
-    stats.loans = counters.loans();
-    if (counters.lent()) stats.holder = consumer.waiters() ? Holder::waiter : Holder::pool;
+    stats.loans = counters.loans.count();
+    if (counters.loans.now() && consumer.waiters() != nullptr) {
+      stats.holder = Holder::waiter;
+    } else if (consumer.pooled() && (counters.loans.now() || stats.holder_core != stats.core)) {
+      stats.holder = Holder::pool;
+    }
   }
   return stats;
 }

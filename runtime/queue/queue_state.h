@@ -70,8 +70,6 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   Poller* poller = nullptr;  ///< The core's alone. Null before it has the queue, and after.
   Cq cq;                     ///< Its device is valid under a Hold.
   QueueFaults faults;
-  /// Markers that a retirement waits for. It rises before each post, so the core sees it.
-  std::atomic<unsigned> markers_in_flight = 0;
 
  private:
   class Post;
@@ -85,14 +83,16 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   /// Passes an error to `on_error`, unless it is time for `on_closed`.
   void report(const Error& error);
 
-  std::atomic<bool> notice_sent_ = false;
-  std::atomic_flag resizing_;  // A lock that adds nothing to the size of a queue.
   const std::string name_;
   const std::shared_ptr<HomeCore> home_;  // Before the consumer, which borrows its buffers.
   std::shared_ptr<QueueState> self_while_mailed_;
-  Lane lane_;  // For its posts and fences.
+  [[no_unique_address]] Lane lane_;  // For its posts and fences. The next three fill its padding.
+  std::atomic<bool> notice_sent_ = false;
+  std::atomic_flag resizing_;  // A lock.
 
  public:
+  /// Markers that a retirement waits for. It rises before each post, so whoever polls sees it.
+  std::atomic<std::uint16_t> markers_in_flight = 0;
   Consumer consumer;
 };
 

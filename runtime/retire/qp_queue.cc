@@ -15,7 +15,7 @@ bool QpQueue::has_undrained_entries() const {
 }
 
 bool QpQueue::paused_by_leases() const {
-  return queue->counters.paused.get() != 0 && queue->consumer.leases.full();
+  return queue->counters.pauses.now() && queue->consumer.leases.full();
 }
 
 // These two ask for no turn of a host's core, which a thread in ~Queue may be the one to take.

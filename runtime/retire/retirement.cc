@@ -13,8 +13,8 @@ constexpr Duration shortest_tick = std::chrono::microseconds(250);
 constexpr Duration longest_tick = std::chrono::milliseconds(64);
 
 bool is_discarding(const QueueState& queue) { return queue.consumer.discarding(); }
-bool is_paused(const QueueState& queue) { return queue.counters.paused.get() != 0; }
-bool is_lent(const QueueState& queue) { return queue.counters.lent(); }
+bool is_paused(const QueueState& queue) { return queue.counters.pauses.now(); }
+bool is_lent(const QueueState& queue) { return queue.counters.loans.now(); }
 bool has_overrun(const QueueState& queue) { return queue.faults.has(Fault::overrun); }
 bool fails_to_poll(const QueueState& queue) { return queue.faults.has(Fault::polling); }
 

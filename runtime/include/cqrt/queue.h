@@ -184,7 +184,8 @@ struct QueueOptions {
   /// Lets an idle core of the same group run the queue's callbacks while its own core cannot keep
   /// up. They still run one at a time and in order, but must not use state that belongs to one
   /// core. Queues made `with` each other move together, and only if all of them are movable. If
-  /// cqrt chooses the core, it takes the one with the least measured load.
+  /// cqrt chooses the core, it takes the one with the least measured load. A queue with
+  /// Dispatch::parallel, or on a core that the host drives, is placed so but never moves.
   bool movable = false;
   /// For a wait object: the thread in `wait` polls the CQ itself, and the kernel wakes it with no
   /// thread between. The queue gets a completion channel of its own, which costs an fd.

@@ -21,7 +21,7 @@ struct Histogram {
   std::uint64_t sum = 0;
 };
 
-/// Who polls a queue. Its core lends a hot queue to the threads that serve it.
+/// Who has a queue: its core, or the threads that it is lent to or has moved to.
 enum class Holder {
   core,    ///< A core's own thread.
   pool,    ///< A core's workers.
@@ -44,7 +44,7 @@ struct QueueStats {
   std::chrono::nanoseconds handoff_delay{};  ///< From poll to handler: a moving average.
   std::chrono::nanoseconds handler_time{};   ///< Time to handle one batch: a moving average.
   Holder holder = Holder::core;
-  unsigned holder_core = 0;  ///< The core that the holder works for: `core`, unless it has moved.
+  unsigned holder_core = 0;  ///< The core that has its callbacks run: `core`, unless it has moved.
   std::uint64_t loans = 0;   ///< Times that it was lent to a pool or to waiters.
   std::uint64_t moves = 0;   ///< Times that a movable queue went to another core, or came home.
 };
