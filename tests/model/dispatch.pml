@@ -1,6 +1,7 @@
 /*
- * One pooled queue from its first poll to on_closed. docs/verification.md names the source of each
- * part. A step is one access to shared memory, or one call into the device.
+ * One pooled queue that is never lent, with one worker, from its first poll to on_closed.
+ * docs/verification.md names the source of each part. A step is one access to shared memory, or one
+ * call into the device.
  *
  * -DEVENT_ON_ARMING: arming a CQ that holds entries raises an event, which on Soft-RoCE it does not.
  * -DNO_...: a mutant, which leaves out one precaution.
@@ -8,9 +9,6 @@
 
 #ifndef COMPLETIONS
 #define COMPLETIONS 2
-#endif
-#ifndef WORKERS
-#define WORKERS 1
 #endif
 #define RING (COMPLETIONS > 2 -> 2 : 1) /* So that the last completion can find it full. */
 #define ACK_BATCH 2
@@ -33,9 +31,8 @@ byte handled, wake_at = NEVER;
 /* The strand, the run queue and the idle workers. */
 chan tasks = [4] of { mtype };
 byte in_inbox; /* The newest of `tasks`, which no worker has taken yet. */
-bool inbox_marked = true, arrived, ready, any_ready, pool_locked, stopping;
-byte spinning, sleeping;
-bool asleep[WORKERS];
+bool inbox_marked = true, arrived, ready, any_ready, stopping;
+bool looking, sleeping, asleep;
 
 /* For the assertions only. */
 byte added;
@@ -73,17 +70,9 @@ inline notify_core() {
 
 inline wake_one() {
   if
-  :: spinning == 0 ->
+  :: !looking ->
     if
-    :: sleeping != 0 ->
-      if
-      :: atomic { asleep[0] -> asleep[0] = false }
-#if WORKERS > 1
-      :: else -> asleep[1] = false
-#else
-      :: else
-#endif
-      fi
+    :: sleeping -> asleep = false
     :: else
     fi
   :: else
@@ -259,11 +248,11 @@ active proctype core() {
     fi
   od;
 stopped:
-  atomic { stopping = true; asleep[0] = false; asleep[WORKERS - 1] = false }
+  atomic { stopping = true; asleep = false }
 }
 
 inline advance() {
-  atomic { !pool_locked -> pool_locked = true; ready = ready || arrived; arrived = false };
+  d_step { ready = ready || arrived; arrived = false };
   if
   :: task != 0 ->
     d_step {
@@ -286,8 +275,7 @@ inline advance() {
       ready = false; in_inbox = 0; tasks?task; in_callback = true
     :: else
     fi;
-    any_ready = ready;
-    pool_locked = false
+    any_ready = ready
   }
 }
 
@@ -314,33 +302,28 @@ inline run_task() {
 }
 
 inline fall_asleep() {
-  asleep[me] = true;
-  sleeping++;
+  asleep = true;
+  sleeping = true;
+  looking = false;
 #ifndef NO_LAST_LOOK_FOR_WORK
   if
-  :: has_work || stopping -> asleep[me] = false
+  :: has_work || stopping -> asleep = false
   :: else
   fi;
 #endif
-  !asleep[me];
-  sleeping--
+  atomic { !asleep -> looking = true };
+  sleeping = false
 }
 
-proctype worker(byte me) {
+active proctype worker() {
   mtype task;
 
   do
   :: advance();
     if
-    :: task != 0 ->
-#if WORKERS > 1
-      if
-      :: has_work -> wake_one()
-      :: else
-      fi;
-#endif
+    :: atomic { task != 0 -> looking = false };
       run_task();
-      do /* Pool::linger, which takes no lock and may give up at any time. */
+      do /* Worker::prolong_turn, which takes no lock and may give up at any time. */
       :: d_step {
            len(tasks) > 0 ->
            assert(!in_callback && !closed);
@@ -350,9 +333,9 @@ proctype worker(byte me) {
       :: break
       od
     :: task == 0 && stopping -> break
-    :: task == 0 && !stopping ->
+    :: atomic { task == 0 && !stopping -> looking = true };
       if
-      :: spinning++; spinning--
+      :: skip /* It spins. */
       :: fall_asleep()
       fi
     fi
@@ -368,12 +351,6 @@ active proctype housekeeper() {
 
 /* Closes at any moment, or waits until nothing else can move: then no completion may be left. */
 init {
-  atomic {
-    run worker(0);
-#if WORKERS > 1
-    run worker(1);
-#endif
-  }
   if
   :: skip
   :: skip; timeout; assert(handled == added)
