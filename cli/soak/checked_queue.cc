@@ -7,6 +7,8 @@
 #include <stdexcept>
 #include <utility>
 
+#include "cli/soak/fork_join.h"
+
 namespace cqrt::soak {
 namespace {
 
@@ -16,11 +18,10 @@ std::uint64_t digest_of(std::span<const ibv_wc> entries) {
   return digest;
 }
 
-std::string describe(unsigned index, Dispatch dispatch, unsigned core, unsigned waiters) {
-  const std::array<std::string, 3> dispatches{"pool", "core", "parallel"};
-  return "queue " + std::to_string(index) + " (core " + std::to_string(core) + ", dispatch " +
-         dispatches.at(static_cast<std::size_t>(dispatch)) + ", " + std::to_string(waiters) +
-         " waiters)";
+void compute_for(std::chrono::microseconds time) {
+  const auto end = std::chrono::steady_clock::now() + time;
+  while (std::chrono::steady_clock::now() < end) {
+  }
 }
 
 }  // namespace
@@ -33,9 +34,7 @@ class CheckedQueue::Scope {
       queue.violation(Count::overlapped, "two callbacks ran at once");
     }
     if (queue.closed_) queue.violation(Count::after_close, "a callback ran after on_closed");
-    if (this_core() != queue.core_) {
-      queue.violation(Count::other_violations, "a callback ran for another core");
-    }
+    queue.check_place();
   }
   Scope(const Scope&) = delete;
   Scope& operator=(const Scope&) = delete;
@@ -56,30 +55,73 @@ CheckedQueue::CheckedQueue(const std::shared_ptr<Stage>& stage, unsigned index, 
       overlaps_(partner ? partner->overlaps_ : std::make_shared<OverlapDetector>()),
       dispatch_(partner ? partner->dispatch_
                         : dice.pick({Dispatch::pool, Dispatch::core, Dispatch::parallel})),
-      core_(partner ? partner->core_ : dice.below(stage->runtime.cores().size())),
-      waiter_count_(!parallel() && dice.one_in(3) ? dice.pick({1, 1, 2}) : 0),
+      territory_(partner ? partner->territory_
+                         : std::make_shared<Territory>(stage->runtime.cores(),
+                                                       stage->choose_core(Dice(dice.roll())))),
+      founder_(partner == nullptr),
+      waiter_count_(!parallel() && dice.one_in(3) ? dice.pick({1, 1, 1, 2, 2, 4}) : 0),
       keeps_(dice.one_in(4)),
       dawdles_(dice.one_in(8)),
-      description_(describe(index, dispatch_, core_, waiter_count_)) {
+      movable_(!dice.one_in(3)),
+      direct_(!has_handler() && dice.one_in(2)),
+      forks_(dice.one_in(8)),
+      toil_(dice.pick({0, 0, 10, 50})),
+      description_(describe()) {
   QueueOptions options{
       .name = description_,
       .depth = depth,
       .dispatch = dispatch_,
       .on_error = [this, stage](const Error& error) { on_error(error); },
       .on_closed = [this, stage](std::error_code error) { on_closed(error); },
+      .movable = movable_,
+      .direct = direct_,
   };
   if (dice.one_in(3)) options.budget = dice.size_up_to(256);
   if (has_handler()) options.on_completions = [this, stage](Batch batch) { on_completions(batch); };
   if (partner != nullptr) {
     options.with = partner->ref_;
   } else {
-    options.core = core_;
+    options.core = territory_->home();
   }
+  if (founder_) pin_unless_movable();
   owner_ = stage_.runtime.create_queue(stage_.adapter.device(), std::move(options));
   ref_ = owner_;
   stage_.expect();
+  if (!movable_ && !founder_) post([] {});  // From this callback on, its partners must stay home.
   while (waiters_.size() < waiter_count_) {
     waiters_.emplace_back(&CheckedQueue::wait_until_closed, this, Dice(dice.roll()));
+  }
+}
+
+std::string CheckedQueue::describe() const {
+  const std::array<std::string, 3> dispatches{"pool", "core", "parallel"};
+  return "queue " + std::to_string(index_) + " (core " + std::to_string(territory_->home()) +
+         ", dispatch " + dispatches.at(static_cast<std::size_t>(dispatch_)) + ", " +
+         std::to_string(waiter_count_) + " waiters" + (direct_ ? ", direct" : "") +
+         (movable_ ? ", movable" : "") + (founder_ ? "" : ", with another") + ")";
+}
+
+bool CheckedQueue::pooled() const {
+  return dispatch_ != Dispatch::core &&
+         !stage_.runtime.cores()[territory_->home()].workers().empty();
+}
+
+bool CheckedQueue::can_move() const {
+  return movable_ && has_handler() && !parallel() && territory_->has_borrower(pooled());
+}
+
+void CheckedQueue::pin_unless_movable() {
+  if (!movable_ && !pins_.exchange(true, std::memory_order_relaxed)) territory_->pin();
+}
+
+void CheckedQueue::check_place() {
+  pin_unless_movable();
+  const std::optional<unsigned> core = this_core();
+  if (core == territory_->home()) return;
+  ran_away_.store(true, std::memory_order_relaxed);
+  stage_.tally.add(Count::callbacks_away);
+  if (const char* const wrong = territory_->trespass(core, movable_)) {
+    violation(Count::misplaced, wrong);
   }
 }
 
@@ -93,8 +135,7 @@ void CheckedQueue::on_completions(Batch batch) {
   if (entries.empty()) return violation(Count::other_violations, "the handler got an empty batch");
   Dice dice(entries.front().wr_id);
   run_planted();
-  // Whatever wrongly runs beside this call gets the time to show itself.
-  if (dawdles_ && dice.one_in(32)) std::this_thread::sleep_for(std::chrono::microseconds(20));
+  work(dice);
   if (keeps_ && dice.one_in(2)) {
     const std::lock_guard lock(mutex_);
     kept_.push_back({batch.keep(), digest_of(entries)});
@@ -105,15 +146,27 @@ void CheckedQueue::on_completions(Batch batch) {
   if (throw_next_ && throw_next_.exchange(false)) {
     ++errors.unreported_throws;
     stage_.note(Fault::throwing_handler);
+    stage_.tally.add_recall(Recall::fault, whereabouts());
     throw std::runtime_error("a fault that the soak injected");
+  }
+}
+
+void CheckedQueue::work(Dice& dice) {
+  // Whatever wrongly runs beside this call gets the time to show itself.
+  if (dawdles_ && dice.one_in(32)) std::this_thread::sleep_for(std::chrono::microseconds(20));
+  if (stage_.heated) compute_for(toil_);
+  if (!forks_ || !dice.one_in(32)) return;
+  stage_.tally.add(Count::parallel_calls);
+  if (const char* const wrong = fork_and_join(dice.size_up_to(64), pooled())) {
+    violation(Count::other_violations, wrong);
   }
 }
 
 void CheckedQueue::wait_until_closed(Dice dice) {
   std::vector<ibv_wc> out(dice.size_up_to(256));
   // Mostly for ever, since a timeout would hide a lost wake-up.
-  const auto timeout =
-      dice.one_in(4) ? std::chrono::microseconds(200) : std::chrono::nanoseconds::max();
+  const auto timeout = dice.one_in(4) ? std::chrono::microseconds(dice.pick({0, 20, 200, 200}))
+                                      : std::chrono::nanoseconds::max();
   while (true) {
     const std::uint64_t time = stage_.clock;
     const auto [count, error] = ref_.wait(out, timeout);
@@ -127,6 +180,9 @@ void CheckedQueue::wait_until_closed(Dice dice) {
         return violation(Count::uncontained, "wait failed: " + error.message());
       }
       std::this_thread::sleep_for(std::chrono::microseconds(200));  // The error lasts.
+    } else if (timeout < std::chrono::microseconds(200)) {
+      // Meanwhile a direct wait object's token may lie unused.
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
     }
   }
 }
@@ -144,6 +200,7 @@ void CheckedQueue::on_closed(std::error_code error) {
   {
     const Scope scope(*this, /*alone=*/true);
     closed_ = true;
+    if (!movable_) territory_->unpin();
   }
   if (!history.closing) violation(Count::other_violations, "it closed unasked");
   const bool in_use =
@@ -162,7 +219,12 @@ void CheckedQueue::run_alone(const Action& action) {
 
 bool CheckedQueue::post(const Action& action) { return submit(&QueueRef::post, action); }
 
-bool CheckedQueue::fence(const Action& action) { return submit(&QueueRef::fence, action); }
+bool CheckedQueue::fence(const Action& action) {
+  const Whereabouts met = whereabouts();
+  const bool accepted = submit(&QueueRef::fence, action);
+  if (accepted) stage_.tally.add_recall(Recall::fence, met);
+  return accepted;
+}
 
 bool CheckedQueue::submit(std::error_code (QueueRef::*call)(Action) const, const Action& action) {
   stage_.expect();
@@ -221,24 +283,26 @@ void CheckedQueue::resize(unsigned depth) {
   if (error && !may_refuse) violation(Count::other_violations, "resize: " + error.message());
 }
 
-void CheckedQueue::note_close() {
+void CheckedQueue::note_close(Recall recall) {
+  if (!history.closing) stage_.tally.add_recall(recall, whereabouts());
   if (history.unguarded_qps != 0) history.closed_in_use = true;
   history.closing = true;
   stage_.notify();
 }
 
 void CheckedQueue::close() {
-  note_close();
+  note_close(Recall::close);
   ref_.close();
 }
 
 void CheckedQueue::destroy() {
   history.discarding = true;
-  note_close();
+  note_close(Recall::destruction);
   std::unique_lock lock(mutex_);
   Queue owner = std::move(owner_);
   lock.unlock();
-  const bool must_wait = owner && !this_core() && !stage_.runtime.cores()[core_].host_driven();
+  const bool must_wait =
+      owner && !this_core() && !stage_.runtime.cores()[territory_->home()].host_driven();
   owner = {};
   if (must_wait && !closed_) {
     violation(Count::after_close, "its destructor returned before on_closed");
@@ -252,6 +316,10 @@ void CheckedQueue::finish() {
   if (ref_.cq() != nullptr || !ref_.post([] {})) {
     violation(Count::after_close, "it still works after on_closed");
   }
+  const QueueStats stats = ref_.stats();
+  stage_.tally.add(Count::loans, stats.loans);
+  if (founder_) stage_.tally.add(Count::moves, stats.moves);  // Partners share the count.
+  if (ran_away_ && stats.moves == 0) violation(Count::other_violations, "a move was not counted");
   owner_ = {};
 }
 

@@ -3,6 +3,7 @@
 #include <cqrt/queue.h>
 
 #include <atomic>
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
@@ -16,6 +17,8 @@
 #include "cli/soak/error_ledger.h"
 #include "cli/soak/overlap_detector.h"
 #include "cli/soak/stage.h"
+#include "cli/soak/territory.h"
+#include "cli/soak/whereabouts.h"
 
 namespace cqrt::soak {
 
@@ -54,6 +57,11 @@ class CheckedQueue {
   }
   [[nodiscard]] bool has_handler() const { return waiter_count_ == 0; }
   [[nodiscard]] bool parallel() const { return dispatch_ == Dispatch::parallel; }
+  /// Whether its callbacks run on workers.
+  [[nodiscard]] bool pooled() const;
+  /// Whether load could move it, unless a partner holds it back.
+  [[nodiscard]] bool can_move() const;
+  [[nodiscard]] Whereabouts whereabouts() const { return Whereabouts(ref_.stats()); }
 
   /// Runs `action`, from a callback of this queue that must run alone.
   void run_alone(const Action& action);
@@ -86,7 +94,11 @@ class CheckedQueue {
   };
 
   bool submit(std::error_code (QueueRef::*call)(Action) const, const Action& action);
-  void note_close();
+  [[nodiscard]] std::string describe() const;
+  void pin_unless_movable();
+  void check_place();
+  void work(Dice& dice);
+  void note_close(Recall recall);
   void on_completions(Batch batch);
   void on_error(const Error& error);
   void on_closed(std::error_code error);
@@ -99,15 +111,22 @@ class CheckedQueue {
   const Consumer consumer_;
   const std::shared_ptr<OverlapDetector> overlaps_;
   const Dispatch dispatch_;
-  const unsigned core_;
+  const std::shared_ptr<Territory> territory_;
+  const bool founder_;  // It was not created `with` another.
   const unsigned waiter_count_;
   const bool keeps_;
   const bool dawdles_;
+  const bool movable_;
+  const bool direct_;
+  const bool forks_;
+  const std::chrono::microseconds toil_;  // For each batch, while the Stage is heated.
   const std::string description_;
   QueueRef ref_;
   std::vector<std::thread> waiters_;
 
   std::atomic<bool> closed_ = false;
+  std::atomic<bool> pins_ = false;  // These two are relaxed, like the Territory.
+  std::atomic<bool> ran_away_ = false;
   std::atomic<bool> throw_next_ = false;
   std::atomic<bool> has_planted_ = false;
 

@@ -91,6 +91,11 @@ void print(const soak::Options& options, const soak::Report& report, bool as_jso
   for (std::size_t index = 0; index < soak::fault_names.size(); ++index) {
     fields["with_" + std::string(soak::fault_names.at(index))] = report.episodes_by_fault.at(index);
   }
+  for (std::size_t recall = 0; recall < soak::recall_names.size(); ++recall) {
+    for (std::size_t absence = 0; absence < soak::absence_names.size(); ++absence) {
+      fields[soak::recall_field(recall, absence)] = report.recalls.at(recall).at(absence);
+    }
+  }
   if (const auto seconds = report.seconds_to_first_violation) {
     fields["seconds_to_first_violation"] = *seconds;
   }

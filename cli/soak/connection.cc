@@ -95,6 +95,7 @@ bool Connection::fail(Failure failure) {
   if (stopped_ || traffic_ == Traffic::never_connected || std::exchange(sabotaged_, true)) {
     return false;
   }
+  stage_.tally.add_recall(Recall::fault, whereabouts());
   if (failure == Failure::moved_to_error) {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_ERR;
@@ -151,6 +152,10 @@ CheckedQueue& Connection::other_than(const CheckedQueue& queue) const {
   return &queue == &sends_.queue ? receives_.queue : sends_.queue;
 }
 
+Whereabouts Connection::whereabouts() const {
+  return sends_.queue.whereabouts() | receives_.queue.whereabouts();
+}
+
 bool Connection::can_drain() const {
   const Allowances& allowances = stage_.adapter.allowances();
   return traffic_ == Traffic::sends_to_srq ? allowances.drains_on_srq : allowances.drains;
@@ -175,7 +180,8 @@ void Connection::retire(bool through_send_queue, const Action& then) {
     });
     stage->fulfil();
   };
-  end_through(owner, then, [&] { return owner.ref().retire(qp_.get(), done, retire_limit()); });
+  end_through(Recall::retirement, owner, then,
+              [&] { return owner.ref().retire(qp_.get(), done, retire_limit()); });
 }
 
 void Connection::release(bool through_send_queue, const Action& then) {
@@ -200,11 +206,11 @@ void Connection::release(bool through_send_queue, const Action& then) {
     }
     stage->fulfil();
   };
-  end_through(owner, then,
+  end_through(Recall::release, owner, then,
               [&] { return owner.ref().release(qp_.get(), destroy, released, retire_limit()); });
 }
 
-void Connection::end_through(CheckedQueue& owner, const Action& then,
+void Connection::end_through(Recall recall, CheckedQueue& owner, const Action& then,
                              const std::function<std::error_code()>& call) {
   if (!stop()) return;
   CheckedQueue& other = other_than(owner);
@@ -213,6 +219,7 @@ void Connection::end_through(CheckedQueue& owner, const Action& then,
   };
   if (on_host_core(owner) && !on_host_core(other)) other.history.retired_from_host_core = true;
   stage_.expect();  // This call goes on after its callback may have run.
+  stage_.tally.add_recall(recall, whereabouts());
   if (const std::error_code refusal = call()) {
     if (!owner.history.closing) {
       violation(Count::other_violations, "an open queue refused to end it: " + refusal.message());

@@ -46,6 +46,9 @@ class Connection {
 
   /// Sends `count` more requests: a window now, and the rest from `take`.
   void send(unsigned count);
+  /// Keeps `depth` sends outstanding, as a loaded daemon would, or ends that if it is zero. A
+  /// stream also ends by itself, since endless traffic would hide a standstill from the driver.
+  void stream(unsigned depth);
   /// Checks entries that a CheckedQueue::Consumer got, and refills the windows.
   void take(const CheckedQueue& queue, std::span<const ibv_wc> entries, std::uint64_t time);
   /// How many completions are sure to come without anybody's help.
@@ -90,12 +93,13 @@ class Connection {
   void destroy_qp();
   void let_queues_close();
   /// `call` asks the owner to end the QP, and returns its refusal.
-  void end_through(CheckedQueue& owner, const Action& then,
+  void end_through(Recall recall, CheckedQueue& owner, const Action& then,
                    const std::function<std::error_code()>& call);
   void on_retired(std::error_code error, CheckedQueue& owner);
   void on_released();
   [[nodiscard]] std::chrono::nanoseconds retire_limit() const;
   [[nodiscard]] CheckedQueue& other_than(const CheckedQueue& queue) const;
+  [[nodiscard]] Whereabouts whereabouts() const;
   [[nodiscard]] bool can_drain() const;
   [[nodiscard]] bool drained() const;
   [[nodiscard]] bool may_fail_to_retire(int error) const;
@@ -107,6 +111,7 @@ class Connection {
   // Under the mutex.
   [[nodiscard]] bool receives() const;
   [[nodiscard]] unsigned count_awaited() const;
+  void feed_stream();
   void refill();
   void post_receives(std::uint32_t count);
   void post_sends(std::uint32_t count);
@@ -126,6 +131,8 @@ class Connection {
   WorkQueue sends_;
   WorkQueue receives_;
   std::uint32_t wanted_ = 0;  // Sends in all.
+  unsigned stream_depth_ = 0;
+  unsigned stream_batches_left_ = 0;
   bool sabotaged_ = false;
   bool spoil_next_send_ = false;
   bool broken_ = false;   // A request has failed.

@@ -8,6 +8,13 @@
 #include "cli/soak/connection.h"
 
 namespace cqrt::soak {
+namespace {
+
+constexpr unsigned longest_stream = 2048;  // Batches.
+/// The driver looks this often at whether a stream has got a queue lent.
+constexpr unsigned batches_between_looks = 16;
+
+}  // namespace
 
 std::uint64_t Connection::wr_id(std::uint32_t number, bool is_receive) const {
   return std::bit_cast<std::uint64_t>(
@@ -28,6 +35,22 @@ void Connection::send(unsigned count) {
   // The last is signalled, or nothing would tell that they are done.
   wanted_ += (count + signal_interval_ - 1) / signal_interval_ * signal_interval_;
   refill();
+}
+
+void Connection::stream(unsigned depth) {
+  const std::lock_guard lock(mutex_);
+  stream_depth_ = depth;
+  stream_batches_left_ = depth == 0 ? 0 : longest_stream;
+  if (depth == 0) return;
+  feed_stream();
+  refill();
+}
+
+void Connection::feed_stream() {
+  if (stream_batches_left_ == 0) return;
+  if (--stream_batches_left_ % batches_between_looks == 0) stage_.notify();
+  const std::uint32_t last = sends_.ledger.reached() + stream_depth_ - 1;
+  wanted_ = std::max(wanted_, (last / signal_interval_ + 1) * signal_interval_);
 }
 
 void Connection::refill() {
@@ -110,6 +133,7 @@ void Connection::take(const CheckedQueue& queue, std::span<const ibv_wc> entries
                             " (" + ibv_wc_status_str(entry.status) + ") on " + queue.description());
     }
   }
+  feed_stream();
   refill();
   if (count_awaited() == 0) stage_.notify();
 }

@@ -23,15 +23,17 @@ Crowd::Crowd(const std::shared_ptr<Stage>& stage, Dice dice)
       shared_stage_(stage),
       dice_(dice),
       size_(1 + dice_.size_up_to(largest_crowd)),
-      dispatch_(dice_.pick({Dispatch::pool, Dispatch::core})) {
+      dispatch_(dice_.pick({Dispatch::pool, Dispatch::core})),
+      movable_(dice_.one_in(2)) {
   queue_ = make_queue({.name = "the crowd's queue",
                        .dispatch = dispatch_,
-                       .core = dice_.below(stage_.runtime.cores().size())});
+                       .core = stage_.choose_core(Dice(dice_.roll()))});
 }
 
 Queue Crowd::make_queue(QueueOptions options) {
   const std::shared_ptr<Stage> stage = shared_stage_.lock();
   options.depth = 1;  // The QPs post nothing, and so the CQ has the least room for markers.
+  options.movable = movable_;
   options.on_completions = [stage](Batch) {
     stage->violation(Count::other_violations, "a marker of the crowd reached a handler");
   };

@@ -41,6 +41,7 @@ class Crowd {
   Dice dice_;
   const unsigned size_;
   const Dispatch dispatch_;
+  const bool movable_;
   std::atomic<unsigned> left_ = 0;
   std::atomic<unsigned> yardsticks_left_ = 0;
   std::atomic<bool> resumed_ = false;

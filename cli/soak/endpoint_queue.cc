@@ -19,9 +19,10 @@ EndpointQueue::EndpointQueue(const std::shared_ptr<Stage>& stage, Dice dice)
                       // With room for markers that a hung adapter returns after they were given up.
                       .depth = most_endpoints * (CheckedEndpoint::most_outstanding + 2),
                       .dispatch = dice.pick({Dispatch::pool, Dispatch::core, Dispatch::parallel}),
-                      .core = dice.below(stage_.runtime.cores().size()),
+                      .core = stage_.choose_core(Dice(dice.roll())),
                       .on_error = [this, stage](const Error& error) { on_error(error); },
-                      .on_closed = [this, stage](std::error_code error) { on_closed(error); }});
+                      .on_closed = [this, stage](std::error_code error) { on_closed(error); },
+                      .movable = dice.one_in(2)});
 }
 
 bool EndpointQueue::ends_endpoints() const {
@@ -62,6 +63,7 @@ bool EndpointQueue::at_rest() const {
 }
 
 void EndpointQueue::close() {
+  stage_.tally.add_recall(Recall::close, Whereabouts(queue_.queue().stats()));
   closing_ = true;
   queue_.close();
 }
@@ -83,6 +85,9 @@ void EndpointQueue::on_closed(std::error_code error) {
   for (const CheckedEndpoint* const endpoint : endpoints()) {
     if (!endpoint->closed()) endpoint->violation(Count::after_close, "it outlived its queue");
   }
+  const QueueStats stats = queue_.queue().stats();
+  stage_.tally.add(Count::loans, stats.loans);
+  stage_.tally.add(Count::moves, stats.moves);
   stage_.tally.add(Count::queues_closed);
   closed_ = true;
   stage_.notify();

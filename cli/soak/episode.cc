@@ -14,7 +14,9 @@ Episode::Episode(const Setting& setting, const std::string& label, std::uint64_t
       tag_(static_cast<std::uint16_t>(dice_.roll())),
       window_(dice_.pick({1U, 8U, 32U, Connection::widest_window, Connection::widest_window})),
       // A hung adapter that resumes also returns the markers that were given up.
-      depth_(2 * most_connections * (window_ + (setting.plan.has(Fault::hung_adapter) ? 1 : 0))) {
+      depth_(2 * most_connections * (window_ + (setting.plan.has(Fault::hung_adapter) ? 1 : 0))),
+      hot_(dice_.one_in(3)) {
+  stage_.spare_core = setting.spare_core;
   stage_.may_hang = setting.plan.has(Fault::hung_adapter);
 }
 
@@ -37,10 +39,13 @@ void Episode::play() {
 }
 
 void Episode::take_step() {
+  constexpr unsigned kinds_that_disturb_a_loan = 6;
+  const unsigned kind = dice_.below(16);
+  if (kind < kinds_that_disturb_a_loan) heat();
   setting_.pulse.beat("in a call that should not block");
   CheckedQueue& queue = any_queue();
   Connection& connection = any_connection();
-  switch (dice_.below(16)) {
+  switch (kind) {
     case 0:
       return dice_.one_in(2) ? add_queue() : add_connection();
     case 1:
@@ -70,7 +75,7 @@ void Episode::take_step() {
 
 void Episode::add_queue() {
   if (queue_count_ == queues_.size()) return;
-  const CheckedQueue* partner = queue_count_ != 0 && dice_.one_in(4) ? &any_queue() : nullptr;
+  const CheckedQueue* partner = queue_count_ != 0 && dice_.one_in(3) ? &any_queue() : nullptr;
   if (partner != nullptr && partner->parallel()) partner = nullptr;  // `with` refuses those.
   try {
     queues_.at(queue_count_) = std::make_unique<CheckedQueue>(
@@ -135,14 +140,18 @@ bool Episode::await(const char* activity, const std::function<bool()>& done) {
 
 /// Posts nothing and asks nothing of the cores, which would free a stranded completion.
 void Episode::await_traffic() {
+  cool();
+  await_completions([] { return false; });
+}
+
+void Episode::await_completions(const std::function<bool()>& enough) {
   const auto awaited = [this] {
     unsigned count = 0;
-    for (const auto& connection : std::span(connections_).first(connection_count_)) {
-      count += connection->awaited();
-    }
+    for (const auto& connection : connections()) count += connection->awaited();
     return count;
   };
-  if (!traffic_flows() || await("waiting for completions", [&] { return awaited() == 0; })) return;
+  const auto done = [&] { return awaited() == 0 || enough(); };
+  if (!traffic_flows() || await("waiting for completions", done)) return;
   stage_.violation(Count::lost, "completions are stranded", std::max(awaited(), 1U));
   traffic_flows_ = false;
 }

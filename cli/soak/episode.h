@@ -34,6 +34,7 @@ class Episode : public std::enable_shared_from_this<Episode> {
     const FaultPlan& plan;
     Tally& tally;
     Pulse& pulse;
+    std::optional<unsigned> spare_core;
     bool
         may_refuse_destroys;  ///< The destroy of a CQ may be made to fail, as by a QP that uses it.
     bool may_hang_for_long;   ///< For as long as an Endpoint's limit, which is seconds.
@@ -53,6 +54,8 @@ class Episode : public std::enable_shared_from_this<Episode> {
   void add_connection();
   void send(Connection& connection);
   void await_traffic();
+  /// Until none is outstanding, or `enough` holds.
+  void await_completions(const std::function<bool()>& enough);
   void end_connection(unsigned index, bool at_once, Action then);
   [[nodiscard]] bool traffic_flows() const { return traffic_flows_ && !hung_; }
 
@@ -69,9 +72,16 @@ class Episode : public std::enable_shared_from_this<Episode> {
   void await_endpoints();
   void close_endpoints(bool patiently);
 
+  // In episode_lending.cc.
+  void heat();
+  void close_lent_queues();
+  void cool();
+  [[nodiscard]] Whereabouts queues_whereabouts() const;
+
   // In episode_faults.cc.
   void strike();
   void inject(Fault fault);
+  void note_device_fault(Fault fault);
   void throw_from_handler();
   void fail_qp();
   void overrun();
@@ -92,6 +102,9 @@ class Episode : public std::enable_shared_from_this<Episode> {
   [[nodiscard]] std::span<const std::unique_ptr<CheckedQueue>> queues() const {
     return std::span(queues_).first(queue_count_);
   }
+  [[nodiscard]] std::span<const std::unique_ptr<Connection>> connections() const {
+    return std::span(connections_).first(connection_count_);
+  }
   std::shared_ptr<Stage> shared_stage() { return {shared_from_this(), &stage_}; }
 
   const Setting setting_;
@@ -100,6 +113,7 @@ class Episode : public std::enable_shared_from_this<Episode> {
   const std::uint16_t tag_;
   const unsigned window_;
   const unsigned depth_;
+  const bool hot_;  // It heats its queues before each step that would recall them.
   std::atomic<std::uint64_t> consumed_ = 0;  // Batches.
   bool traffic_flows_ = true;  // Nothing has been done that could keep a completion from coming.
   bool hung_ = false;

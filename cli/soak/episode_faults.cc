@@ -12,6 +12,7 @@ namespace cqrt::soak {
 /// Injects the plan's faults so close together that the runtime is still dealing with one when the
 /// next comes.
 void Episode::strike() {
+  if (!setting_.plan.faults().empty()) heat();
   for (const Fault fault : setting_.plan.faults()) {
     setting_.pulse.beat("injecting a fault");
     inject(fault);
@@ -28,7 +29,7 @@ void Episode::inject(Fault fault) {
     case Fault::failed_qp:
       return fail_qp();
     case Fault::port_flap:
-      stage_.note(fault);
+      note_device_fault(fault);
       return stage_.adapter.flap_port();
     case Fault::overrun:
       return overrun();
@@ -46,10 +47,16 @@ void Episode::inject(Fault fault) {
       return any_connection().raise_harmless_event();
     case Fault::device_death:
       traffic_flows_ = false;
-      stage_.note(fault);
+      note_device_fault(fault);
       stage_.killed = true;
       return stage_.adapter.soft()->kill();
   }
+}
+
+/// For a fault that is about to strike, and that any of the queues may meet.
+void Episode::note_device_fault(Fault fault) {
+  stage_.note(fault);
+  stage_.tally.add_recall(Recall::fault, queues_whereabouts());
 }
 
 void Episode::throw_from_handler() {
@@ -98,7 +105,10 @@ void Episode::overrun() {
   if (endpoints_ && dice_.one_in(2)) raise(endpoints_->errors, endpoints_->cq());
   CheckedQueue& queue = any_queue();
   traffic_flows_ = false;
-  if (!dice_.one_in(3)) return raise(queue.errors, queue.ref().cq());
+  if (!dice_.one_in(3)) {
+    stage_.tally.add_recall(Recall::fault, queue.whereabouts());
+    return raise(queue.errors, queue.ref().cq());
+  }
   queue.errors.may_overrun = true;
   queue.resize(1);  // Traffic overruns it for real, and no retire may then say "safe" wrongly.
 }
@@ -106,7 +116,7 @@ void Episode::overrun() {
 /// Each failed call passes, so traffic must go on and nothing may be lost.
 void Episode::fail_poll() {
   ++stage_.failing_calls;
-  stage_.note(Fault::failed_poll);
+  note_device_fault(Fault::failed_poll);
   stage_.adapter.soft()->fail_call(1, ENOMEM, "ibv_poll_cq");
   any_queue().fence([] {});  // Has it polled now.
 }
@@ -131,7 +141,7 @@ void Episode::fail_call() {
                                        "ibv_resize_cq", "ibv_destroy_cq", "ibv_query_qp"});
   if (call == "ibv_destroy_cq" && !setting_.may_refuse_destroys) return;
   ++stage_.failing_calls;
-  stage_.note(Fault::failed_call);
+  note_device_fault(Fault::failed_call);
   stage_.adapter.soft()->fail_call(1, ENOMEM, call);
   if (call == "ibv_create_cq") add_queue();
   if (call == "ibv_resize_cq") any_queue().resize(depth_);
@@ -139,7 +149,7 @@ void Episode::fail_call() {
 
 void Episode::hang() {
   hung_ = true;
-  stage_.note(Fault::hung_adapter);
+  note_device_fault(Fault::hung_adapter);
   stage_.adapter.soft()->hang();
   if (crowd_ || !dice_.one_in(2)) return;
   try {

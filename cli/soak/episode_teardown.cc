@@ -11,6 +11,7 @@ void Episode::tear_down() {
   // Otherwise the reports race with the closes, and can only be checked for repeats.
   const bool patiently = !dice_.one_in(4);
   if (patiently) await_lasting_faults();
+  heat();
 
   setting_.pulse.beat("in a call of the teardown");
   for (std::vector<Action> steps = teardown_steps(); !steps.empty(); steps.pop_back()) {
@@ -35,6 +36,7 @@ void Episode::tear_down() {
 std::vector<Action> Episode::teardown_steps() {
   // Only an orderly teardown promises every completion, so most are.
   const bool orderly = !dice_.one_in(3) || !setting_.may_refuse_destroys;
+  if (!orderly && hot_) close_lent_queues();
   std::vector<Action> steps;
   for (unsigned index = 0; index < connection_count_; ++index) {
     if (orderly) {
@@ -73,9 +75,7 @@ void Episode::finish() {
     queue->finish();
     if (queue->errors.heard_overrun() && !queue->errors.overran) stage_.note(Fault::overrun);
   }
-  for (const auto& connection : std::span(connections_).first(connection_count_)) {
-    connection->finish();
-  }
+  for (const auto& connection : connections()) connection->finish();
   if (const EventForwarder* const forwarder = stage_.adapter.forwarder()) {
     if (forwarder->has_held_an_event()) stage_.note(Fault::late_events);
   }

@@ -24,6 +24,15 @@ void Tally::add_episode(unsigned faults) {
   }
 }
 
+void Tally::add_recall(Recall recall, Whereabouts met) {
+  auto& counts = recalls_.at(static_cast<std::size_t>(recall));
+  for (std::size_t index = 0; index < counts.size(); ++index) {
+    if (met.has(static_cast<Absence>(index))) {
+      counts.at(index).fetch_add(1, std::memory_order_relaxed);
+    }
+  }
+}
+
 double Tally::seconds() const {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start_).count();
 }
@@ -45,6 +54,9 @@ Report Tally::report() const {
                 .seconds_to_first_violation = seconds_to_first_violation_};
   std::ranges::copy(counts_, report.counts.begin());
   std::ranges::copy(episodes_by_fault_, report.episodes_by_fault.begin());
+  for (std::size_t index = 0; index < recalls_.size(); ++index) {
+    std::ranges::copy(recalls_.at(index), report.recalls.at(index).begin());
+  }
   return report;
 }
 

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "cli/soak/fault.h"
+#include "cli/soak/whereabouts.h"
 
 namespace cqrt::soak {
 
@@ -28,6 +29,10 @@ enum class Count : std::uint8_t {
   episodes_with_three_faults,
   released,  ///< QPs that `release` ended.
   endpoints_closed,
+  loans,
+  moves,
+  callbacks_away,
+  parallel_calls,
   lost,
   duplicated,
   reordered,
@@ -39,6 +44,7 @@ enum class Count : std::uint8_t {
   hangs,
   overdue_retires,
   harmful_calls,
+  misplaced,
   other_violations,
 };
 
@@ -51,6 +57,10 @@ inline constexpr auto count_names = std::to_array<std::string_view>({"completion
                                                                      "episodes_with_three_faults",
                                                                      "released",
                                                                      "endpoints_closed",
+                                                                     "loans",
+                                                                     "moves",
+                                                                     "callbacks_away",
+                                                                     "parallel_calls",
                                                                      "lost",
                                                                      "duplicated",
                                                                      "reordered",
@@ -62,12 +72,18 @@ inline constexpr auto count_names = std::to_array<std::string_view>({"completion
                                                                      "hangs",
                                                                      "overdue_retires",
                                                                      "harmful_calls",
+                                                                     "misplaced",
                                                                      "other_violations"});
 static_assert(count_names.size() == static_cast<std::size_t>(Count::other_violations) + 1);
+
+/// A number for each Recall and Absence.
+template <typename Number>
+using ByRecall = std::array<std::array<Number, absence_names.size()>, recall_names.size()>;
 
 struct Report {
   std::array<std::uint64_t, count_names.size()> counts{};
   std::array<std::uint64_t, fault_names.size()> episodes_by_fault{};
+  ByRecall<std::uint64_t> recalls{};
   std::vector<std::string> messages{};  ///< Of the first violations.
   double seconds = 0;
   std::optional<double> seconds_to_first_violation{};
@@ -94,6 +110,8 @@ class Tally {
   }
   /// `faults` has a bit for each Fault that the episode met.
   void add_episode(unsigned faults);
+  /// `met` is where its queues were just before it.
+  void add_recall(Recall recall, Whereabouts met);
   void violation(Count count, const std::string& message, std::uint64_t amount = 1);
   [[nodiscard]] Report report() const;
 
@@ -104,6 +122,7 @@ class Tally {
   const std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
   std::array<std::atomic<std::uint64_t>, count_names.size()> counts_{};
   std::array<std::atomic<std::uint64_t>, fault_names.size()> episodes_by_fault_{};
+  ByRecall<std::atomic<std::uint64_t>> recalls_{};
   mutable std::mutex mutex_;  // Guards the rest.
   std::optional<double> seconds_to_first_violation_;
   std::vector<std::string> messages_;

@@ -3,9 +3,12 @@
 #include <cqrt/runtime.h>
 #include <cqrt/testing.h>
 
+#include <algorithm>
 #include <deque>
 #include <future>
 #include <memory>
+#include <optional>
+#include <span>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -26,7 +29,7 @@ constexpr std::array wait_mode_names{"event", "busy", "adaptive"};
 constexpr double warm_up_share = 0.1;
 constexpr Seconds time_for_a_long_hang{6};
 
-/// A core with a pool, and on four CPUs or more another without one.
+/// A core with a pool, on four CPUs or more another without one, and last a spare with a pool.
 Config random_config(const std::string& device, WaitMode wait, Dice& dice) {
   Config config{.device = device == "soft" ? "" : device, .wait = wait};
   config.max_spin = std::chrono::microseconds(dice.pick({5, 20, 50}));
@@ -35,7 +38,18 @@ Config random_config(const std::string& device, WaitMode wait, Dice& dice) {
   const std::size_t cpus = allowed_cpus().size();
   config.cores.push_back({.workers = std::min<std::size_t>(cpus - 1, 2)});
   if (cpus >= 4) config.cores.emplace_back();
+  CoreConfig& spare = config.cores.emplace_back();
+  spare.workers = dice.pick({1, 2, 2});
+  // If it shares the others' CPUs, its spinning would cost them a time slice for each wake-up.
+  if (wait == WaitMode::busy && cpus < 8) spare.wait = WaitMode::adaptive;
   return config;
+}
+
+/// The last of cqrt's own cores, if it could borrow from another.
+std::optional<unsigned> spare_core(std::span<const Core> cores) {
+  while (!cores.empty() && cores.back().host_driven()) cores = cores.first(cores.size() - 1);
+  if (cores.empty() || std::ranges::count(cores, cores.back().group(), &Core::group) < 2) return {};
+  return cores.back().index();
 }
 
 /// The provider's habits, or random ones.
@@ -170,6 +184,7 @@ class Run {
           .plan = plan,
           .tally = tally,
           .pulse = pulse,
+          .spare_core = spare_core(round.runtime.cores()),
           // Where that leaks fds, once is enough for a driver.
           .may_refuse_destroys = adapter.allowances().repeats_destroy || (victim && !has_forfeited),
           .may_hang_for_long = options_.long_hangs && index + 1 == options_.drivers &&

@@ -9,12 +9,14 @@
 #include <cstdint>
 #include <functional>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <string>
 #include <system_error>
 #include <utility>
 
 #include "cli/soak/adapter.h"
+#include "cli/soak/dice.h"
 #include "cli/soak/report.h"
 
 namespace cqrt::soak {
@@ -30,6 +32,14 @@ class Stage {
 
   void violation(Count count, const std::string& message, std::uint64_t amount = 1) const {
     tally.violation(count, label_ + ", " + message, amount);
+  }
+
+  /// A home for a queue. The spare core is seldom one, since only an idle core borrows.
+  [[nodiscard]] unsigned choose_core(Dice dice) const {
+    const std::size_t cores = runtime.cores().size();
+    unsigned core = dice.below(cores);
+    while (core == spare_core && !dice.one_in(16)) core = dice.below(cores);
+    return core;
   }
 
   /// Whether the device may fail calls that it would normally grant.
@@ -89,6 +99,8 @@ class Stage {
   Runtime& runtime;
   Adapter& adapter;
   Tally& tally;
+  std::optional<unsigned> spare_core;  ///< Set before the first queue is made.
+  std::atomic<bool> heated = false;    ///< Streams run, and handlers take their time over them.
   std::atomic<bool> killed = false;
   std::atomic<unsigned> failing_calls = 0;
   /// Set before the first QP is made, since a retire that began before a hang must end too.
