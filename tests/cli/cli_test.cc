@@ -121,6 +121,23 @@ TEST_F(CommandTest, SoakNamesItsProfileAndCountsOverlappingFaults) {
   EXPECT_GT(report.at("episodes_with_three_faults"), 0);
 }
 
+TEST_F(CommandTest, SoakCountsLoansAndTheRecallsThatMetThem) {
+  // The scheduler decides how much one run lends, so this runs until one has.
+  for (int seed = 1, met = 0; met == 0; ++seed) {
+    const Outcome outcome = run(
+        {"soak", "--device", "soft", "--seconds", "0.1", "--seed", std::to_string(seed), "--json"});
+
+    ASSERT_EQ(outcome.status, 0) << outcome.err;
+    const json report = json::parse(outcome.out);
+    for (const char* field : {"moves", "closes_while_away", "faults_on_pool_loan", "misplaced"}) {
+      ASSERT_TRUE(report.contains(field)) << field;
+    }
+    met =
+        report.at("fences_on_pool_loan").get<int>() + report.at("fences_on_waiter_loan").get<int>();
+    EXPECT_TRUE(met == 0 || report.at("loans") > 0);
+  }
+}
+
 TEST_F(CommandTest, OutputThatCannotBeWrittenGivesStatus1) {
   const Outcome outcome = run({"plan"}, "/dev/full");
 

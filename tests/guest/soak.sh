@@ -9,5 +9,5 @@ report=$(build/cqrt soak --device "${CQRT_TEST_DEVICE:-rxe0}" --seconds 9 --seed
 echo "$report"
 ((status == 0))
 jq --exit-status '.completions > 0 and .queues_closed > 0 and .retired > 0 and
-  .released > 0 and .endpoints_closed > 0 and
+  .released > 0 and .endpoints_closed > 0 and .loans > 0 and
   .lost + .duplicated + .reordered + .leaked_fds == 0' <<<"$report"

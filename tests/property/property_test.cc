@@ -7,6 +7,8 @@
 #include <cstdlib>
 #include <functional>
 #include <iostream>
+#include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <thread>
@@ -19,8 +21,10 @@
 #include "cli/soak/error_ledger.h"
 #include "cli/soak/ledger.h"
 #include "cli/soak/overlap_detector.h"
+#include "cli/soak/process.h"
 #include "cli/soak/pulse.h"
 #include "cli/soak/soak.h"
+#include "cli/soak/territory.h"
 #include "runtime/soft/profiles.h"
 
 namespace cqrt::soak {
@@ -81,6 +85,33 @@ TEST(PropertyTest, OverlappingFaultsKeepEveryGuaranteeUnderEachProfile) {
 
 TEST(PropertyTest, RandomStepsKeepEveryGuaranteeOnTheChosenDevice) {
   expect_guarantees({.device = environment("CQRT_TEST_DEVICE", "soft"), .seed = 3}, 4);
+}
+
+/// The names of the report's counts of lending that are zero.
+std::set<std::string> lending_not_met(const Report& report) {
+  std::set<std::string> names;
+  for (const Count count :
+       {Count::loans, Count::moves, Count::callbacks_away, Count::parallel_calls}) {
+    if (report[count] == 0) names.emplace(count_names.at(static_cast<std::size_t>(count)));
+  }
+  for (std::size_t recall = 0; recall < recall_names.size(); ++recall) {
+    for (std::size_t absence = 0; absence < absence_names.size(); ++absence) {
+      if (report.recalls.at(recall).at(absence) == 0) names.insert(recall_field(recall, absence));
+    }
+  }
+  return names;
+}
+
+// Whether one episode gets a loan or a move is up to the scheduler, so this plays until all have.
+TEST(PropertyTest, EveryKindOfRecallMeetsAQueueThatIsLentAndOneThatIsAway) {
+  if (environment("CQRT_TEST_GUEST", "") == "1") GTEST_SKIP() << "The host runs these faster.";
+  if (allowed_cpus().size() < 2) GTEST_SKIP() << "On one CPU the first core has no pool.";
+  std::set<std::string> awaited = lending_not_met({});
+  for (std::uint64_t seed = 1000; !awaited.empty() && !HasFailure(); ++seed) {
+    std::cout << "Still awaited: " << ::testing::PrintToString(awaited) << '\n';
+    const std::set<std::string> not_met = lending_not_met(expect_guarantees({.seed = seed}, 16));
+    std::erase_if(awaited, [&](const std::string& name) { return !not_met.contains(name); });
+  }
 }
 
 using Entries = std::vector<ibv_wc>;
@@ -188,6 +219,25 @@ TEST(ReferenceTest, LetsOnlyParallelBatchesOfOneQueueOverlap) {
   ASSERT_TRUE(detector.enter(0, /*alone=*/true));
   EXPECT_FALSE(may_join(0, false));
   EXPECT_FALSE(may_join(1, true));
+}
+
+TEST(ReferenceTest, LetsOnlyMovableQueuesWithMovablePartnersRunForACoreOfTheirGroup) {
+  Runtime runtime(Config{.cores = {{.group = "a", .count = 2}, {.group = "b"}}}, {.host_cores = 1});
+  Territory territory(runtime.cores(), /*home=*/0);
+  const auto may_run_for = [&](std::optional<unsigned> core, bool movable) {
+    return territory.trespass(core, movable) == nullptr;
+  };
+  EXPECT_TRUE(may_run_for(0, false));
+  EXPECT_FALSE(may_run_for(1, false));
+  EXPECT_TRUE(may_run_for(1, true));
+  EXPECT_FALSE(may_run_for(2, true));
+  EXPECT_FALSE(may_run_for(3, true));
+  EXPECT_FALSE(may_run_for(std::nullopt, true));
+  territory.pin();
+  EXPECT_TRUE(may_run_for(0, true));
+  EXPECT_FALSE(may_run_for(1, true));
+  territory.unpin();
+  EXPECT_TRUE(may_run_for(1, true));
 }
 
 TEST(ReferenceTest, WantsEachLastingFaultReportedOnceWhateverCameBefore) {
