@@ -15,8 +15,8 @@ void Housekeeper::run() {
     reactor.fetch(/*block=*/reactor.prepare_to_sleep());
     reactor.mailbox().woke_up();
     reactor.dispatch();
-    reactor.mailbox().deliver_some();
-    reactor.timers().run_due(Clock::now());
+    reactor.mailbox().deliver_some(services_.fork);
+    reactor.timers().run_due(Clock::now(), services_.fork);
   }
 }
 

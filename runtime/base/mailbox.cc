@@ -66,11 +66,14 @@ void Mailbox::deliver_first() {
   message.deliver();
 }
 
-void Mailbox::deliver_some() {
+void Mailbox::deliver_some(const ForkGuard& fork) {
   Fifo<Message> arrivals;
   inbox_.take_all(arrivals);
   line_up(arrivals);
-  for (unsigned count = 0; count < messages_per_turn && !backlog_.empty(); ++count) deliver_first();
+  for (unsigned count = 0; count < messages_per_turn && !backlog_.empty() && !fork.in_child();
+       ++count) {
+    deliver_first();
+  }
 }
 
 void Mailbox::close() {

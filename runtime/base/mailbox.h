@@ -3,6 +3,7 @@
 #include <atomic>
 #include <functional>
 
+#include "runtime/base/fork_guard.h"
 #include "runtime/base/lists.h"
 #include "runtime/base/owned_fd.h"
 
@@ -51,7 +52,7 @@ class Mailbox {
 
   [[nodiscard]] bool has_mail() const { return !backlog_.empty() || !inbox_.empty(); }
   /// Delivers a bounded number of messages, so that a flood leaves the loop its other work.
-  void deliver_some();
+  void deliver_some(const ForkGuard& fork);
   /// Refuses further messages, and delivers all that were accepted.
   void close();
 

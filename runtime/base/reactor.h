@@ -5,6 +5,7 @@
 #include <array>
 #include <cstdint>
 
+#include "runtime/base/fork_guard.h"
 #include "runtime/base/mailbox.h"
 #include "runtime/base/owned_fd.h"
 #include "runtime/base/timers.h"
@@ -25,10 +26,13 @@ class Watcher {
 
 /// All that can wake a loop, behind one epoll fd: its mailbox, its timers and watched fds.
 ///
+/// A callback may fork, and the child may return from it. From then on the child's reactor calls
+/// nothing and leaves the fds alone, since they are the parent's too.
+///
 /// Thread: `watch`, `unwatch` and sending mail from any; the rest from the loop.
 class Reactor {
  public:
-  Reactor();
+  explicit Reactor(const ForkGuard& fork);
 
   Mailbox& mailbox() { return mailbox_; }
   Timers& timers() { return timers_; }
@@ -47,6 +51,7 @@ class Reactor {
   void dispatch();
 
  private:
+  const ForkGuard& fork_;
   Mailbox mailbox_;
   Timers timers_;
   OwnedFd epoll_;

@@ -23,8 +23,8 @@ struct Services : private Message {
         start_watchdog_(std::move(start_watchdog)) {}
   virtual ~Services() = default;
 
-  Reactor housekeeping;  ///< The Housekeeper serves it.
   ForkGuard fork;
+  Reactor housekeeping{fork};  ///< The Housekeeper serves it.
   WatchdogSwitch watchdog;
   Log log;
   EventThread events;

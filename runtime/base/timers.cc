@@ -18,9 +18,9 @@ Timers::Id Timers::at(Time deadline, std::function<void()> function) {
   return id;
 }
 
-void Timers::run_due(Time now) {
+void Timers::run_due(Time now, const ForkGuard& fork) {
   const std::uint64_t newest = last_serial_;
-  for (unsigned count = 0; count < timers_per_turn && due(now); ++count) {
+  for (unsigned count = 0; count < timers_per_turn && due(now) && !fork.in_child(); ++count) {
     if (pending_.begin()->first.second > newest) return;
     pending_.extract(pending_.begin()).mapped()();
   }

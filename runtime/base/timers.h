@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "runtime/base/clock.h"
+#include "runtime/base/fork_guard.h"
 #include "runtime/base/owned_fd.h"
 
 namespace cqrt::detail {
@@ -32,7 +33,7 @@ class Timers {
   [[nodiscard]] bool empty() const { return pending_.empty(); }
   [[nodiscard]] bool due(Time now) const { return next_deadline() <= now; }
   /// Runs a bounded number of the timers that were due and set before the call.
-  void run_due(Time now);
+  void run_due(Time now, const ForkGuard& fork);
 
   /// Has `fd()` signal at the next deadline.
   void prepare_to_sleep();

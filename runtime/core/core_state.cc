@@ -18,6 +18,7 @@ CoreState::CoreState(unsigned index, CorePlan plan, bool host_driven, CoreLinks 
       plan_(std::move(plan)),
       links_(std::move(links)),
       activity_(links_.services->watchdog),
+      reactor_(links_.services->fork),
       loop_(reactor_, activity_, plan_, host_driven, links_) {}
 
 ThreadRole CoreState::role() const {

@@ -54,12 +54,12 @@ Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host
   const unsigned taken = serve_hot_queues(budget);
   if (set_.reactor.mailbox().has_mail()) [[unlikely]] {
     set_.clock.note_work();
-    set_.reactor.mailbox().deliver_some();
+    set_.reactor.mailbox().deliver_some(fork_);
   }
   if (timers_due_) [[unlikely]] {
     timers_due_ = false;
     set_.clock.note_work();
-    set_.reactor.timers().run_due(set_.clock.now());
+    set_.reactor.timers().run_due(set_.clock.now(), fork_);
   }
   if (turn_has_extras_) see_to_extras();
   return taken;
@@ -67,7 +67,7 @@ Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host
 
 void Loop::see_to_extras() {
   if (runner_.has_strands()) runner_.serve();
-  if (turn_hook_ && turn_hook_()) set_.clock.note_work();
+  if (turn_hook_ && !fork_.in_child() && turn_hook_()) set_.clock.note_work();
   turn_has_extras_ = turn_hook_ || runner_.has_strands();
 }
 
@@ -107,6 +107,7 @@ Loop::Progress Loop::poll(unsigned budget) {
   if (asleep_) {
     if (!set_.reactor.fetch(/*block=*/false)) return {};
     wake_up();
+    if (fork_.in_child()) return {};
   }
   const unsigned taken = turn(budget);
   if (set_.clock.take_worked()) {
@@ -171,7 +172,7 @@ void Loop::wake_up() {
 }
 
 void Loop::show_work_to_host(bool work_remains) {
-  if ((work_shown_.get() != 0) == work_remains) return;
+  if ((work_shown_.get() != 0) == work_remains || fork_.in_child()) return;
   work_shown_.set(work_remains ? 1 : 0);
   eventfd_t count = 1;
   if (work_remains) {

@@ -87,10 +87,10 @@ unsigned PolledQueue::serve(unsigned limit) {
     polled_ += count;
     taken += count;
     dispatch(*buffer, count);
-    if (count < wanted || taken == budget) break;
+    if (count < wanted || taken == budget || in_child()) break;
   }
   if (taken == budget_) queue_->counters.budget_exhaustions.add();
-  if (!milestones_.empty()) [[unlikely]] {
+  if (!milestones_.empty() && !in_child()) [[unlikely]] {
     pass_milestones(/*cq_empty=*/false);
   }
   return taken;

@@ -50,6 +50,8 @@ class PolledQueue final : private Poller {
   };
 
   // The data path.
+  /// Whether a handler has forked, and this is the child.
+  [[nodiscard]] bool in_child() const { return set_.links.services->fork.in_child(); }
   bool has_room();
   void pause();
   void dispatch(BatchBuffer& buffer, unsigned count);

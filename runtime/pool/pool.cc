@@ -52,8 +52,10 @@ void Pool::call_with_helpers(const std::function<void()>& function) {
   Pool* const pool = Worker::pool_of_this_thread();
   if (pool == nullptr || pool->threads() == 1 || pool->services_.fork.in_child()) return function();
   pool->helpers_.invite(this_thread_role().core.value_or(0));
-  const auto end = [](Helpers* helpers) { helpers->end_invitation(); };
-  const std::unique_ptr<Helpers, decltype(end)> invitation(&pool->helpers_, end);
+  const auto end = [](Pool* inviter) {
+    if (!inviter->services_.fork.in_child()) inviter->helpers_.end_invitation();
+  };
+  const std::unique_ptr<Pool, decltype(end)> invitation(pool, end);
   pool->idle_.wake_all();
   function();
 }
