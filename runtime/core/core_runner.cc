@@ -6,13 +6,12 @@ void CoreRunner::serve() {
   const ForkGuard& fork = set_.links.services->fork;
   if (fork.in_child()) return;  // A callback earlier in this turn has forked.
   Turn turn;
-  for (auto left = run_queue_.length(); left != 0 && run_queue_.advance(turn); --left) {
+  for (auto left = run_queue_.length(); run_queue_.advance_within(left, turn);) {
     while (turn.has_more()) {
       turn.step(*this);
       if (fork.in_child()) return;
     }
   }
-  run_queue_.finish(turn);
   strands_.set(run_queue_.length());
 }
 

@@ -82,8 +82,8 @@ void PolledQueue::end_loan(Loan::Contents contents) {
   loan_ = nullptr;
   gaps_ = contents.gaps;
   if (contents.ending == Loan::Ending::idle) {
-    set_.clock
-        .forgo_spin();  // The borrower has spun for it, and gets it again with its next batch.
+    // The borrower has spun for it, and gets it again with its next batch.
+    set_.clock.forgo_spin();
   } else {
     warmth_ = 0;
   }

@@ -19,7 +19,8 @@ namespace cqrt::detail {
 /// Thread: the gate belongs to the runner of its site, which alone may move it, and only while no
 /// turn is under way. When none of its strands is awake, it belongs to the home core. The store of
 /// `site_` and the changes of `awake_` are seq_cst, and pass it on.
-class MovableGate final : public Gate {
+/// It has cache lines of its own, since the gate next to it in memory may be another core's.
+class alignas(cache_line) MovableGate final : public Gate {
  public:
   explicit MovableGate(const Site& home) : home_(home), site_(&home), core_(home.core) {
     movable = true;

@@ -33,13 +33,15 @@ std::size_t RunQueue::length() {
   return count;
 }
 
-bool RunQueue::replace(Turn& turn, bool with_next) {
+bool RunQueue::advance_within(std::size_t& places, Turn& turn) {
   const Turn ended = std::exchange(turn, {});  // Outlives the lock, since it may own the strand.
   std::unique_lock lock(mutex_, std::defer_lock);
   if (several_threads_) lock.lock();
   arrivals_.take_all(ready_);  // First, so that they go ahead of the strand that was just served.
   if (ended.strand != nullptr) end(ended);
-  while (with_next && !ready_.empty()) with_next = !begin(*ready_.pop(), turn);
+  for (; places != 0 && turn.strand == nullptr && !ready_.empty(); --places) {
+    begin(*ready_.pop(), turn);
+  }
   note_whether_ready();
   return turn.strand != nullptr;
 }
@@ -49,12 +51,13 @@ void RunQueue::note_whether_ready() {
   if (any_ready_.load(std::memory_order_relaxed) == ready_.empty()) any_ready_ = !ready_.empty();
 }
 
-bool RunQueue::begin(Strand& strand, Turn& turn) {
+/// Leaves `turn` empty if the strand cannot have one here and now.
+void RunQueue::begin(Strand& strand, Turn& turn) {
   MovableGate* const movable = MovableGate::of(strand);
-  if (movable != nullptr && pass_on(strand, *movable)) return false;
+  if (movable != nullptr && pass_on(strand, *movable)) return;
   if (strand.gate->taken) {
     strand.gate->waiting.push(strand);
-    return false;
+    return;
   }
   strand.inbox.take_all(strand.tasks);
   turn.core = strand.core;
@@ -65,11 +68,11 @@ bool RunQueue::begin(Strand& strand, Turn& turn) {
     turn.tasks.push(*strand.tasks.pop());
     ++strand.running;
     requeue_or_rest(strand);
-    return true;
+    return;
   }
   if (strand.running != 0) {
     strand.blocked = true;
-    return false;
+    return;
   }
 
   turn.strand = &strand;
@@ -79,7 +82,6 @@ bool RunQueue::begin(Strand& strand, Turn& turn) {
     turn.core = movable->site().core;
     turn.began = Clock::now();
   }
-  return true;
 }
 
 /// Gives the strand to another runner if its gate has moved, or moves now.

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstddef>
+#include <cstdint>
 #include <mutex>
 
 #include "runtime/base/lists.h"
@@ -28,9 +29,18 @@ class RunQueue {
   std::size_t length();
 
   /// Ends `turn`, if it has a strand, and replaces it with the next. False if there is none.
-  bool advance(Turn& turn) { return replace(turn, /*with_next=*/true); }
+  bool advance(Turn& turn) {
+    std::size_t places = SIZE_MAX;
+    return advance_within(places, turn);
+  }
+  /// The same among the first `places` in line, which it counts down, for strands that cannot have
+  /// a turn too. With none left it only ends the turn.
+  bool advance_within(std::size_t& places, Turn& turn);
   /// Only ends it.
-  void finish(Turn& turn) { replace(turn, /*with_next=*/false); }
+  void finish(Turn& turn) {
+    std::size_t places = 0;
+    advance_within(places, turn);
+  }
   /// Whether the strand of a finished turn may have the next one too, since no other waits.
   [[nodiscard]] bool may_prolong(const Turn& turn) const {
     // A strand that waits at the gate is not in the queue, and would starve unseen.
@@ -40,10 +50,9 @@ class RunQueue {
   static bool prolong(Turn& turn);
 
  private:
-  bool replace(Turn& turn, bool with_next);
   void note_whether_ready();
   void end(const Turn& turn);
-  bool begin(Strand& strand, Turn& turn);
+  void begin(Strand& strand, Turn& turn);
   bool pass_on(Strand& strand, MovableGate& gate);
   void requeue_or_rest(Strand& strand);
 

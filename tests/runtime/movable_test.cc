@@ -31,6 +31,29 @@ class FakeRunner final : public detail::Runner {
   void wake() noexcept override {}
 };
 
+TEST(ARound, GivesNoStrandTheTurnOfOneThatHasMoved) {
+  struct Endless final : detail::Source {
+    Draw draw(detail::RunnerThread& /*thread*/, unsigned /*allowance*/) noexcept override {
+      return {};
+    }
+  } source;
+  const FakeRunner here;
+  FakeRunner there;
+  const detail::Site elsewhere{.runner = &there, .core = 1};
+  detail::Strand moved(0, 1, std::make_shared<MovableGate>(elsewhere));
+  detail::Strand busy(0, 1, std::make_shared<detail::Gate>());
+  busy.source = &source;
+  detail::RunQueue line(here, 1);
+  line.add(moved);
+  line.add(busy);
+
+  unsigned turns = 0;
+  detail::Turn turn;
+  for (auto places = line.length(); line.advance_within(places, turn);) ++turns;
+  EXPECT_EQ(turns, 1U);
+  EXPECT_EQ(line.length(), 1U);
+}
+
 class Balancing : public ::testing::Test {
  protected:
   Balancing() {
