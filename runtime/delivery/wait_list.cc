@@ -1,5 +1,6 @@
 #include "runtime/delivery/wait_list.h"
 
+#include <pthread.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -39,6 +40,9 @@ void WaitList::end(int error) {
 }
 
 WaitResult WaitList::take(std::span<ibv_wc> out, Time deadline) {
+  // A thread that was cancelled in here would take the token, or a count of waiters, with it.
+  int cancel_state = 0;
+  pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
   bool more = false;
   WaitResult result{.count = copy_out(out, more)};
   if (result.count == 0) {
@@ -48,6 +52,7 @@ WaitResult WaitList::take(std::span<ibv_wc> out, Time deadline) {
   }
   // A batch wakes one waiter, so what did not fit is this one's to pass on. So is the token.
   if (more || direct) wake_one();
+  pthread_setcancelstate(cancel_state, nullptr);
   return result;
 }
 

@@ -1,6 +1,7 @@
 // Direct wait objects, whose waiters poll the CQ and read its events themselves.
 
 #include <gtest/gtest.h>
+#include <pthread.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -240,6 +241,24 @@ TEST(Direct, OnADeviceWithNoEventsItIsAnOrdinaryWaitObject) {
   EXPECT_TRUE(reader.sequence.reaches(3));
   EXPECT_EQ(queue.stats().loans, 0U);
   EXPECT_EQ(rig.soft->counts().open_channels, 0U);
+}
+
+TEST(Direct, AWaitIsNoCancellationPoint) {
+  const Rig rig(on_soft());
+  const Queue queue = rig.queue({.direct = true});
+  ASSERT_TRUE(gets_lent(queue));
+  std::error_code error;
+  std::thread([&] {
+    pthread_cancel(pthread_self());
+    ibv_wc entry{};
+    error = queue.wait({&entry, 1}, 10ms).error;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, nullptr);
+  }).join();
+  EXPECT_EQ(error, std::errc::timed_out);
+
+  const Reader reader(queue);
+  rig.inject(queue, 0);
+  EXPECT_TRUE(reader.sequence.reaches(1));
 }
 
 TEST(Direct, AFailedCreationLeavesNoChannel) {
