@@ -88,6 +88,8 @@ kill -TERM "$daemon"
 expect_exit 0 "$daemon" "$work/daemon.log" stopped
 expect_exit 1 "$load" "$work/last.log" connection
 cmp --bytes="$size" "$files/in" "$files/disk" || give_up "the bytes in the daemon's file"
-! grep -qE 'cqrt error|ibv_destroy_cq' "$work/daemon.log" || give_up "no complaint from cqrt"
+# siw fails a QP whose send meets the killed client's closed socket, which cqrt rightly reports.
+sed '1,/0 clients, 0 queues/{/QP [0-9]* failed/d}' "$work/daemon.log" >"$work/others.log"
+! grep -qE 'cqrt error|ibv_destroy_cq' "$work/others.log" || give_up "no complaint from cqrt"
 expect_failure 1 "check that blockd is listening" "${blockctl[@]}" size
 step "done"
