@@ -6,13 +6,13 @@ void CoreRunner::serve() {
   const ForkGuard& fork = set_.links.services->fork;
   if (fork.in_child()) return;  // A callback earlier in this turn has forked.
   Turn turn;
-  for (auto left = run_queue_.length(); run_queue_.advance_within(left, turn);) {
+  for (auto left = run_queue().length(); run_queue().advance_within(left, turn);) {
     while (turn.has_more()) {
       turn.step(*this);
       if (fork.in_child()) return;
     }
   }
-  strands_.set(run_queue_.length());
+  strands_.set(run_queue().length());
 }
 
 void CoreRunner::wake() noexcept {

@@ -16,7 +16,7 @@ class CoreRunner final : public Runner, private RunnerThread, private Message {
   /// It sets `called` when it has got a strand, and the loop must then call `serve`.
   CoreRunner(QueueSet& set, bool& called) : Runner(1), set_(set), called_(called) {}
 
-  [[nodiscard]] bool has_strands() const { return run_queue_.has_work(); }
+  [[nodiscard]] bool has_strands() const { return run_queue().has_work(); }
   /// Gives each strand one turn.
   void serve();
 

@@ -29,6 +29,13 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
          (queue.consumer.waiters() != nullptr && poll_limit_ != UINT64_MAX);
 }
 
+[[gnu::always_inline]] inline void PolledQueue::note_arrival() {
+  set_.clock.note_work();
+  if (!gaps_.in_gap()) return;
+  const Duration gap = gaps_.end_gap(set_.clock.now());
+  if (warmth_ != 0 && gap > set_.plan.max_spin) note_long_gap(gap);
+}
+
 [[gnu::always_inline]] inline void PolledQueue::dispatch(BatchBuffer& buffer, unsigned count) {
   QueueState& queue = *queue_;
   if (!admit(buffer, count, queue, set_, set_.completions)) return;
@@ -78,11 +85,7 @@ unsigned PolledQueue::serve(unsigned limit) {
       return taken;
     }
 
-    set_.clock.note_work();
-    if (gaps_.in_gap()) {
-      const Duration gap = gaps_.end_gap(set_.clock.now());
-      if (warmth_ != 0 && gap > set_.plan.max_spin) note_long_gap(gap);
-    }
+    note_arrival();
     const auto count = static_cast<unsigned>(result);
     polled_ += count;
     taken += count;

@@ -54,6 +54,7 @@ class PolledQueue final : private Poller {
   [[nodiscard]] bool in_child() const { return set_.links.services->fork.in_child(); }
   bool has_room();
   void pause();
+  void note_arrival();
   void dispatch(BatchBuffer& buffer, unsigned count);
   void on_empty();
   [[nodiscard]] bool worth_keeping_hot() const;

@@ -46,7 +46,7 @@ class Pool final : public Runner {
   }
   /// Whether a strand is in line, and no worker is looking.
   [[nodiscard]] bool has_unseen_work() const {
-    return run_queue_.has_work() && idle_.looking() == 0;
+    return run_queue().has_work() && idle_.looking() == 0;
   }
   [[nodiscard]] bool calls_every_worker() const { return helpers_.invited() || stopping_.load(); }
 

@@ -37,9 +37,11 @@ class Runner {
   /// Makes sure that a thread looks at the run queue.
   virtual void wake() noexcept = 0;
 
-  RunQueue run_queue_;
+  RunQueue& run_queue() { return run_queue_; }
+  [[nodiscard]] const RunQueue& run_queue() const { return run_queue_; }
 
  private:
+  RunQueue run_queue_;
   const unsigned threads_;
   std::atomic<Time> claimed_until_{};  // Relaxed: it guards no data.
 };

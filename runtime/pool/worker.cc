@@ -57,19 +57,16 @@ void Worker::work() {
     // run_and_wait runs the task on this thread and allocates nothing, so no worker ever waits
     // inside TBB for another. Isolation keeps other handlers' tasks out of a parallel_for.
     tbb::this_task_arena::isolate([&] { group.run_and_wait(take_turns); });
-    if (!turn_.has_more() && one_too_many()) {
-      pool_.run_queue_.finish(turn_);
-      sleep();
-    }
+    sleep_if_one_too_many();
   }
   if (!fork.in_child()) pool_.helpers_.leave_arena(index_);
   activity_.sleep();
 }
 
 bool Worker::next_turn() {
-  if (!pool_.run_queue_.advance(turn_)) return false;
+  if (!pool_.run_queue().advance(turn_)) return false;
   this_thread_role().core = turn_.core;
-  if (!looking_ && pool_.run_queue_.has_work()) pool_.wake();
+  if (!looking_ && pool_.run_queue().has_work()) pool_.wake();
   return true;
 }
 
@@ -78,7 +75,7 @@ bool Worker::next_turn() {
 bool Worker::prolong_turn() {
   constexpr unsigned most_looks = 64;  // A microsecond or two.
   unsigned looks = window_.length() > Duration::zero() && !crowded() ? most_looks : 1;
-  while (pool_.run_queue_.may_prolong(turn_)) {
+  while (pool_.run_queue().may_prolong(turn_)) {
     if (RunQueue::prolong(turn_)) return true;
     if (--looks == 0) break;
     cpu_relax();
@@ -92,11 +89,17 @@ bool Worker::one_too_many() const {
          pool_.idle_.looking() > lookers_wanted;
 }
 
+void Worker::sleep_if_one_too_many() {
+  if (turn_.has_more() || !one_too_many()) return;
+  pool_.run_queue().finish(turn_);
+  sleep();
+}
+
 void Worker::note_work() noexcept {
   if (!looking_) return;
   window_.observe(now_ - idle_since_);
   stop_looking();
-  if (pool_.run_queue_.has_work()) pool_.wake();
+  if (pool_.run_queue().has_work()) pool_.wake();
 }
 
 void Worker::stop_looking() {
@@ -125,7 +128,7 @@ void Worker::wait_for_work() {
   if (now_ - idle_since_ >= window_.length() || crowded()) return sleep();
   do {
     for (unsigned looks = 0; looks < looks_between_times; ++looks) {
-      if (pool_.run_queue_.has_work() || pool_.calls_every_worker()) return;
+      if (pool_.run_queue().has_work() || pool_.calls_every_worker()) return;
       cpu_relax();
     }
   } while (note_idleness() - idle_since_ < window_.length() && !crowded());

@@ -35,6 +35,7 @@ class Worker final : public RunnerThread {
   bool next_turn();
   bool prolong_turn();
   [[nodiscard]] bool one_too_many() const;
+  void sleep_if_one_too_many();
   void wait_for_work();
   void help();
   void sleep();

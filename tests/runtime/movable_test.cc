@@ -22,6 +22,7 @@ using detail::MovableGate;
 
 class FakeRunner final : public detail::Runner {
  public:
+  // NOLINTNEXTLINE(clang-analyzer-optin.cplusplus.UninitializedObject): RunQueue sets them all.
   FakeRunner() : Runner(1) {}
   [[nodiscard]] double working_threads(detail::Time /*now*/) const override { return load; }
 
@@ -72,8 +73,9 @@ class Balancing : public ::testing::Test {
         if (&gate.site() != &site) continue;
         now += turn;
         balancer.note_turn(gate, now - turn, now);
-        if (detail::Runner* const runner = gate.depart())
+        if (detail::Runner* const runner = gate.depart()) {
           static_cast<FakeRunner*>(runner)->load = 1;
+        }
       }
     }
   }
@@ -83,7 +85,7 @@ class Balancing : public ::testing::Test {
 
   static constexpr Duration turn = 320us;
   std::array<FakeRunner, 3> runners;
-  detail::Site home{.runner = &runners[0], .core = 0};
+  detail::Site home{.runner = runners.data(), .core = 0};
   detail::Site near{.runner = &runners[1], .core = 1};
   detail::Site far{.runner = &runners[2], .core = 2};
   std::deque<MovableGate> gates;
