@@ -14,6 +14,7 @@ namespace cqrt {
 /// else, this only calls `function`.
 ///
 /// Thread: any. Calls may be nested, and what `function` throws reaches the caller.
+/// Lifetime: `function` must wait for the tasks that it starts; nothing refers to it afterwards.
 void parallel(const std::function<void()>& function);
 
 /// The same for any function, without copying it. Returns its result.
