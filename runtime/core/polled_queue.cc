@@ -4,6 +4,7 @@
 #include <cerrno>
 #include <utility>
 
+#include "runtime/base/prefetch.h"
 #include "runtime/core/direct_wait.h"
 #include "runtime/core/intake.h"
 
@@ -139,6 +140,9 @@ bool PolledQueue::worth_keeping_hot() const {
 }
 
 void PolledQueue::on_event() {
+  // Among thousands of queues, one that wakes has left the cache.
+  prefetch(std::span(this, 1));
+  prefetch(std::span(queue_.get(), 1));
   queue_->cq.count_event();
   if (std::exchange(armed_, false)) channel_->note_disarmed();
   if (DirectWait* const waiters = ripe_ ? direct() : nullptr) waiters->note_event();

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "runtime/base/prefetch.h"
+
 namespace cqrt::detail {
 namespace {
 
@@ -95,11 +97,7 @@ void Consumer::hand_over(BatchBuffer& buffer) {
 }
 
 std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
-  // The entries are in the core's cache. Asking for all at once overlaps the misses.
-  const auto bytes = std::as_bytes(filled());
-  for (std::size_t offset = 0; offset < bytes.size(); offset += cache_line) {
-    __builtin_prefetch(&bytes[offset]);
-  }
+  prefetch(filled());  // The entries are in the core's cache.
   consumer->handle(*this, activity);
   if (consumer->turn_follows_) consumer->request_turns();
   consumer->finish(*this);
