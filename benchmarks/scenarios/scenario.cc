@@ -25,7 +25,7 @@ const std::vector<Scenario>& all_scenarios() {
        {"cqrt", "cqrt-pool", "raw"}, measure_idle},
       {"queues", "rate with 16 queues active at a time, out of many", figure::mpps,
        {"total", Kind::queues, 16, 1'000'000}, {"total=16", "total=10000"},
-       {"cqrt", "manpage", "sweep", "thread-per-cq"}, measure_queues},
+       {"cqrt", "cqrt-pool", "manpage", "sweep", "thread-per-cq"}, measure_queues},
       {"fair", "latency of a cold queue next to a saturated one", figure::p99_us,
        {"", Kind::word}, {"alone", "beside-hot"},
        {"cqrt-busy", "cqrt-pool", "manpage"}, measure_fair},

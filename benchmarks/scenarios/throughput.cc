@@ -88,7 +88,9 @@ Sample measure_queues(const Trial& trial) {
     relays.emplace_back(trial.seed * active + index);
   }
 
-  Rig<Stream> rig(trial, trial.value, make_subject<Stream>(trial.subject, trial.testbed.setup()));
+  const Testbed& testbed = trial.testbed;
+  const Setup setup = trial.subject == "cqrt-pool" ? testbed.setup_with_worker() : testbed.setup();
+  Rig<Stream> rig(trial, trial.value, make_subject<Stream>(trial.subject, setup));
   for (std::size_t index = 0; index < trial.value; ++index) {
     relays[index % active].add(rig.add(0, depth));
   }
