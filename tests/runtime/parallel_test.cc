@@ -15,12 +15,6 @@
 
 #include "tests/support/rig.h"
 
-// libtbb is not built for ThreadSanitizer, which therefore cannot see it pass a task to a thief.
-// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming)
-extern "C" const char* __tsan_default_suppressions() {
-  return "race:tbb::detail::d1::start_for<\n";
-}
-
 namespace cqrt::test {
 namespace {
 
