@@ -91,10 +91,13 @@ void PolledQueue::tell_waiters() {
   if (queue_->faults.has(Fault::device_dead)) error = ENODEV;
   if (queue_->consumer.discarding() || (closing_ && !waiters->retained())) error = ECANCELED;
   if (std::exchange(waiters_error_, error) == error) return;
-  // While polls fail there is nothing to put first.
-  if (poll_failures_ != 0) return waiters->end(error);
-  milestones_.add(polled_ + queue_->cq.one_cqs_worth(),
-                  [this, waiters] { waiters->end(waiters_error_); });
+  // A waiter does not come back after a lasting error, so that must follow all that a later poll
+  // may find. It is not held up for long, since such a CQ is given up if its polls keep failing.
+  const bool lasting = error != 0 && error != EIO;
+  if (!lasting && poll_failures_ != 0) return waiters->end(error);
+  milestones_.add(polled_ + queue_->cq.one_cqs_worth(), [this, error] {
+    if (error == waiters_error_) queue_->consumer.waiters()->end(error);
+  });
 }
 
 void PolledQueue::do_without_events() {

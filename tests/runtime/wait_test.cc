@@ -214,6 +214,33 @@ TEST(Waiting, EndsWithTheQueuesFaultAfterWhatHadArrived) {
   EXPECT_EQ(waiter.result().error, std::errc::no_such_device);
 }
 
+TEST(Waiting, AFailedPollDoesNotPutTheCloseAheadOfWhatHadArrived) {
+  const Rig rig({.soft = SoftOptions{}, .runtime = {.host_cores = 1}});
+  const Core core = rig.runtime->cores()[1];
+  const Queue queue = rig.queue({.group = "host"});
+  rig.inject(queue, 7);
+  const auto fail_one_turn = [&] {
+    rig.soft->fail_call(1, EIO, "ibv_poll_cq");
+    EXPECT_EQ(core.poll(), 0U);
+  };
+  fail_one_turn();
+  queue.close();
+  fail_one_turn();
+
+  ibv_wc entry{};
+  WaitResult result;
+  const auto ends = [&] {
+    result = queue.wait({&entry, 1}, std::chrono::seconds(0));
+    core.poll();
+    return result.count != 0 || result.error == std::errc::operation_canceled;
+  };
+  ASSERT_TRUE(eventually(ends));
+  EXPECT_EQ(result.count, 1U);
+  EXPECT_EQ(entry.wr_id, 7U);
+  ASSERT_TRUE(eventually(ends));
+  EXPECT_EQ(result.error, std::errc::operation_canceled);
+}
+
 TEST(Waiting, ACloseBehindARetirementWakesAWaiterThatHoldsTheOnlyWorker) {
   const Rig rig({.workers = 1, .soft = SoftOptions{}});
   Journal<std::string> order;
