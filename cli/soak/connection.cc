@@ -194,7 +194,7 @@ void Connection::release(bool through_send_queue, const Action& then) {
   };
   const auto released = [this, stage = shared_stage_.lock(), &owner, then] {
     const Action finish = [&] {
-      on_released();
+      on_released(owner);
       then();
     };
     // An owner that is destroyed may hand the callback to the other queue, and nothing tells which
@@ -250,12 +250,19 @@ void Connection::on_retired(std::error_code error, CheckedQueue& owner) {
   }
 }
 
-void Connection::on_released() {
+void Connection::on_released(const CheckedQueue& owner) {
   const std::lock_guard lock(mutex_);
   if (qp_) violation(Count::unsafe_releases, "it was released before it was destroyed");
   released_at_ = ++stage_.clock;
+  released_through_ = &owner;
   stage_.tally.add(Count::released);
   destroy_qp();
+}
+
+/// A wait object that was already closing keeps its entries, and nobody need ever take them.
+bool Connection::may_deliver_after_release(const CheckedQueue& queue) const {
+  return released_through_ != nullptr && released_through_ != &queue && !queue.has_handler() &&
+         queue.history.closing && !retired_while_open_;
 }
 
 bool Connection::may_fail_to_retire(int error) const {

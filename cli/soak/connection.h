@@ -96,7 +96,7 @@ class Connection {
   void end_through(Recall recall, CheckedQueue& owner, const Action& then,
                    const std::function<std::error_code()>& call);
   void on_retired(std::error_code error, CheckedQueue& owner);
-  void on_released();
+  void on_released(const CheckedQueue& owner);
   [[nodiscard]] std::chrono::nanoseconds retire_limit() const;
   [[nodiscard]] CheckedQueue& other_than(const CheckedQueue& queue) const;
   [[nodiscard]] Whereabouts whereabouts() const;
@@ -111,6 +111,7 @@ class Connection {
   // Under the mutex.
   [[nodiscard]] bool receives() const;
   [[nodiscard]] unsigned count_awaited() const;
+  [[nodiscard]] bool may_deliver_after_release(const CheckedQueue& queue) const;
   void feed_stream();
   void refill();
   void post_receives(std::uint32_t count);
@@ -140,6 +141,7 @@ class Connection {
   bool stopped_before_close_ = false;
   bool confirmed_ = false;  // By `retire`. `release` does not say whether it could drain.
   std::uint64_t released_at_ = UINT64_MAX;  // On the Stage's clock.
+  const CheckedQueue* released_through_ = nullptr;
   std::array<std::uint64_t, 2> memory_{};
   Owned<ibv_mr> region_{nullptr, testing::dereg_mr};
   Owned<ibv_srq> srq_{nullptr, testing::destroy_srq};

@@ -116,8 +116,9 @@ void Connection::note_refusal(int error) {
 void Connection::take(const CheckedQueue& queue, std::span<const ibv_wc> entries,
                       std::uint64_t time) {
   const std::lock_guard lock(mutex_);
-  if (time >= released_at_) {
-    violation(Count::unsafe_releases, "completions were handled after it was declared safe");
+  if (time >= released_at_ && !may_deliver_after_release(queue)) {
+    violation(Count::unsafe_releases,
+              "completions were handled after it was declared safe, on " + queue.description());
   }
   for (const ibv_wc& entry : entries) {
     const auto id = std::bit_cast<RequestId>(entry.wr_id);

@@ -37,4 +37,13 @@ bool FaultPlan::needs_own_device() const {
   return std::ranges::any_of(faults_, [](Fault fault) { return fault >= Fault::failed_poll; });
 }
 
+std::string FaultPlan::describe() const {
+  std::string names;
+  for (const Fault fault : faults_) {
+    if (!names.empty()) names += ", ";
+    names += fault_names.at(static_cast<std::size_t>(fault));
+  }
+  return names.empty() ? "no fault" : names;
+}
+
 }  // namespace cqrt::soak

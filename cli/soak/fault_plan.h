@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <string>
 #include <vector>
 
 #include "cli/soak/dice.h"
@@ -20,6 +21,7 @@ class FaultPlan {
   [[nodiscard]] const std::vector<Fault>& faults() const { return faults_; }
   [[nodiscard]] bool has(Fault fault) const { return std::ranges::count(faults_, fault) != 0; }
   [[nodiscard]] bool needs_own_device() const;
+  [[nodiscard]] std::string describe() const;
 
  private:
   std::vector<Fault> faults_;

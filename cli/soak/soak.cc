@@ -169,11 +169,11 @@ class Run {
     Pulse& pulse = pulses_[index];
     bool has_forfeited = false;
     for (std::uint64_t number = 0; number < options_.most_episodes && !failed_; ++number) {
-      const std::string label =
-          round.label + "driver " + std::to_string(index) + ", episode " + std::to_string(number);
+      const FaultPlan plan(round.adapter.soft() != nullptr, Dice(dice.roll()));
+      const std::string label = round.label + "driver " + std::to_string(index) + ", episode " +
+                                std::to_string(number) + " (" + plan.describe() + ")";
       pulse.move_to(label);
       pulse.beat("opening a device");
-      const FaultPlan plan(round.adapter.soft() != nullptr, Dice(dice.roll()));
       // Faults of a whole device go to this one, while the shared one must not notice.
       const auto victim = plan.needs_own_device() ? make_victim(round, plan, dice) : nullptr;
       Adapter& adapter = victim ? *victim : round.adapter;
