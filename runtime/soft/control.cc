@@ -121,6 +121,11 @@ void settle_async_events(Handle& handle, Lock& lock) {
   }
 }
 
+bool fails_its_qp(ibv_event_type type) {
+  return type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+         type == IBV_EVENT_QP_ACCESS_ERR;
+}
+
 /// Rounds `depth` up as the profile does. Returns whether a CQ of `old_depth` may have that many
 /// entries, as an errno value.
 int settle_depth(const Device& device, int old_depth, int& depth) {
@@ -358,7 +363,13 @@ int destroy_qp(ibv_qp* qp) {
 int get_async_event(ibv_context* context, ibv_async_event& event) {
   Device& device = Device::of(context);
   if (const int error = device.faults.check_planned(Call::get_async_event)) return error;
-  return device.async_events.get(event);
+  if (const int error = device.async_events.get(event)) return error;
+  // No other event tells of such flushes, so the provider has them ready when this one is read.
+  if (device.profile.flush == Flush::by_poll && fails_its_qp(event.event_type)) {
+    Followup followup(device);
+    followup.advance(event.element.qp->qp_num);  // The QP lives until the event is acked.
+  }
+  return 0;
 }
 
 }  // namespace cqrt::soft

@@ -11,6 +11,8 @@
 #include <thread>
 
 #include "runtime/soft/device.h"
+#include "runtime/soft/followup.h"
+#include "runtime/soft/qp.h"
 #include "tests/device/rig.h"
 
 namespace cqrt::testing {
@@ -327,6 +329,21 @@ TEST_F(Like, BnxtReFlushesOnlyInAPollThatTheRingDoesNotFill) {
   EXPECT_EQ(poll_ids(end.cq, 2), (Ids{11, 12}));
   EXPECT_EQ(poll_ids(end.cq, 2), (Ids{13, 1}));
   EXPECT_EQ(poll_ids(end.cq), (Ids{2, 3, 4, 5, 6}));
+}
+
+TEST_F(Like, BnxtReHasTheFlushesReadyOnceTheQpsFatalEventIsRead) {
+  start_like("bnxt_re");
+  const End end = make_loop(make_cq());
+  ASSERT_EQ(receive(end, 1), 0);
+  // As if the thread that failed the QP were preempted just after it had raised the event.
+  soft::Followup unfinished(soft::Device::of(context.get()));
+  soft::Qp::of(end.qp).fail(IBV_EVENT_QP_FATAL, unfinished);
+
+  ibv_async_event event{};
+  ASSERT_EQ(get_async_event(context.get(), &event), 0);
+  ack_async_event(context.get(), &event);
+
+  EXPECT_EQ(poll_ids(end.cq), Ids{1});
 }
 
 TEST_F(Like, BnxtReDropsTheFlushesOfADestroyedQpThatNobodyPolled) {
