@@ -11,10 +11,6 @@ namespace {
 
 constexpr unsigned depth = 16;
 
-Setup setup_for(const Trial& trial) {
-  return trial.subject == "cqrt-pool" ? trial.testbed.setup_with_worker() : trial.testbed.setup();
-}
-
 std::vector<Stream*> add_streams(Rig<Stream>& rig, std::size_t count) {
   std::vector<Stream*> streams(count);
   for (Stream*& stream : streams) stream = &rig.add(0, depth);
@@ -44,7 +40,7 @@ std::int64_t bytes_of_bare_cqs(const Setup& setup, std::size_t count) {
 }  // namespace
 
 Sample measure_idle(const Trial& trial) {
-  const Setup setup = setup_for(trial);
+  const Setup setup = trial.testbed.setup_for(trial.subject);
   Rig<Stream> rig(trial, trial.value, make_subject<Stream>(trial.subject, setup));
   const std::vector<Stream*> streams = add_streams(rig, trial.value);
   rig.subject().start();
@@ -65,7 +61,8 @@ Sample measure_idle(const Trial& trial) {
 }
 
 Sample measure_churn(const Trial& trial) {
-  Rig<Stream> rig(trial, trial.value, std::make_unique<CqrtHandlers<Stream>>(setup_for(trial)));
+  Rig<Stream> rig(trial, trial.value,
+                  std::make_unique<CqrtHandlers<Stream>>(trial.testbed.setup_for(trial.subject)));
   Sample sample;
   std::uint64_t queues = 0;
   const CpuMeter cpu;
@@ -85,7 +82,7 @@ Sample measure_churn(const Trial& trial) {
 }
 
 Sample measure_memory(const Trial& trial) {
-  const Setup setup = setup_for(trial);
+  const Setup setup = trial.testbed.setup_for(trial.subject);
   trial.testbed.require(trial.value + 1, 2);
   const std::int64_t device_bytes = bytes_of_bare_cqs(setup, trial.value);
 

@@ -18,7 +18,7 @@ constexpr unsigned probe_depth = 1024;
 
 Setup setup_for(const Trial& trial) {
   static_cast<void>(trial.testbed.generator_cpu());  // Skips before anything is built.
-  return trial.subject == "cqrt-pool" ? trial.testbed.setup_with_worker() : trial.testbed.setup();
+  return trial.testbed.setup_for(trial.subject);
 }
 
 /// Where the load generator runs, and what a reader must know about that.

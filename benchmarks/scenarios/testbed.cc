@@ -134,6 +134,10 @@ Setup Testbed::setup(std::size_t cores) const {
   return setup;
 }
 
+Setup Testbed::setup_for(const std::string& subject) const {
+  return subject == "cqrt-pool" ? setup_with_worker() : setup();
+}
+
 Setup Testbed::setup_with_worker() const {
   if (spare_.empty()) throw Skip("needs a second CPU for the worker, and only one is allowed");
   return setup_with_pool(1);

@@ -43,6 +43,8 @@ class Testbed {
   [[nodiscard]] Setup setup(std::size_t cores = 1) const;
   /// One core and a worker. Throws Skip if there is only one CPU.
   [[nodiscard]] Setup setup_with_worker() const;
+  /// With a worker for `cqrt-pool`, and without one for any other subject.
+  [[nodiscard]] Setup setup_for(const std::string& subject) const;
   /// One core and that many workers. If they need every CPU, the core shares one with a worker.
   /// Throws Skip if there are fewer CPUs than workers.
   [[nodiscard]] Setup setup_with_pool(std::size_t workers) const;

@@ -88,8 +88,7 @@ Sample measure_queues(const Trial& trial) {
     relays.emplace_back(trial.seed * active + index);
   }
 
-  const Testbed& testbed = trial.testbed;
-  const Setup setup = trial.subject == "cqrt-pool" ? testbed.setup_with_worker() : testbed.setup();
+  const Setup setup = trial.testbed.setup_for(trial.subject);
   Rig<Stream> rig(trial, trial.value, make_subject<Stream>(trial.subject, setup));
   for (std::size_t index = 0; index < trial.value; ++index) {
     relays[index % active].add(rig.add(0, depth));
