@@ -10,6 +10,11 @@
 
 namespace cqrt::soft {
 
+constexpr bool fails_its_qp(ibv_event_type type) {
+  return type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
+         type == IBV_EVENT_QP_ACCESS_ERR;
+}
+
 /// How many asynchronous events of one CQ, QP or SRQ are queued and how many were read.
 /// AsyncEvents guards it.
 struct AsyncTally {

@@ -121,11 +121,6 @@ void settle_async_events(Handle& handle, Lock& lock) {
   }
 }
 
-bool fails_its_qp(ibv_event_type type) {
-  return type == IBV_EVENT_QP_FATAL || type == IBV_EVENT_QP_REQ_ERR ||
-         type == IBV_EVENT_QP_ACCESS_ERR;
-}
-
 /// Rounds `depth` up as the profile does. Returns whether a CQ of `old_depth` may have that many
 /// entries, as an errno value.
 int settle_depth(const Device& device, int old_depth, int& depth) {

@@ -52,19 +52,17 @@ Qp* Device::find_qp(std::uint32_t number) const {
 }
 
 void Device::raise(const ibv_async_event& event) {
+  if (fails_its_qp(event.event_type)) {
+    Followup followup(*this);
+    const std::lock_guard lock(control_mutex);
+    return Qp::of(own(event.element.qp)).fail(event.event_type, followup);
+  }
   switch (event.event_type) {
     case IBV_EVENT_CQ_ERR:
       return async_events.raise(event, &Cq::of(own(event.element.cq)).async_tally);
     case IBV_EVENT_SRQ_ERR:
     case IBV_EVENT_SRQ_LIMIT_REACHED:
       return async_events.raise(event, &Srq::of(own(event.element.srq)).async_tally);
-    case IBV_EVENT_QP_FATAL:
-    case IBV_EVENT_QP_REQ_ERR:
-    case IBV_EVENT_QP_ACCESS_ERR: {
-      Followup followup(*this);
-      const std::lock_guard lock(control_mutex);
-      return Qp::of(own(event.element.qp)).fail(event.event_type, followup);
-    }
     case IBV_EVENT_COMM_EST:
     case IBV_EVENT_SQ_DRAINED:
     case IBV_EVENT_PATH_MIG:
