@@ -10,12 +10,12 @@ namespace {
 
 constexpr unsigned messages_per_turn = 64;
 
-class FunctionMessage final : public Message {
+class FunctionMail final : public Mail {
  public:
-  explicit FunctionMessage(std::function<void()> function) : function_(std::move(function)) {}
+  explicit FunctionMail(std::function<void()> function) : function_(std::move(function)) {}
 
   void deliver() noexcept override {
-    const std::unique_ptr<FunctionMessage> self(this);
+    const std::unique_ptr<FunctionMail> self(this);
     function_();
   }
 
@@ -27,7 +27,7 @@ class FunctionMessage final : public Message {
 
 Mailbox::Mailbox() : signal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
-bool Mailbox::send(Message& message) {
+bool Mailbox::send(Mail& message) {
   if (!inbox_.push_unless_marked(message)) return false;
   // seq_cst, against prepare_to_sleep: either the loop sees the message or this sees the flag.
   if (sleeping_.load() && sleeping_.exchange(false)) eventfd_write(signal_.get(), 1);
@@ -35,15 +35,15 @@ bool Mailbox::send(Message& message) {
 }
 
 bool Mailbox::post(std::function<void()> function, Lane* lane) {
-  auto* const message = new FunctionMessage(std::move(function));
+  auto* const message = new FunctionMail(std::move(function));
   message->lane = lane;
   if (send(*message)) return true;
   delete message;
   return false;
 }
 
-void Mailbox::line_up(Fifo<Message> arrivals) {
-  while (Message* const message = arrivals.pop()) {
+void Mailbox::line_up(Fifo<Mail> arrivals) {
+  while (Mail* const message = arrivals.pop()) {
     Lane* const lane = message->lane;
     if (lane != nullptr && lane->in_line == messages_per_turn) {
       lane->held_back.push(*message);
@@ -55,9 +55,9 @@ void Mailbox::line_up(Fifo<Message> arrivals) {
 }
 
 void Mailbox::deliver_first() {
-  Message& message = *backlog_.pop();
+  Mail& message = *backlog_.pop();
   if (Lane* const lane = message.lane) {
-    if (Message* const follower = lane->held_back.pop()) {
+    if (Mail* const follower = lane->held_back.pop()) {
       backlog_.push(*follower);
     } else {
       --lane->in_line;
@@ -67,7 +67,7 @@ void Mailbox::deliver_first() {
 }
 
 void Mailbox::deliver_some(const ForkGuard& fork) {
-  Fifo<Message> arrivals;
+  Fifo<Mail> arrivals;
   inbox_.take_all(arrivals);
   line_up(arrivals);
   for (unsigned count = 0; count < messages_per_turn && !backlog_.empty() && !fork.in_child();
@@ -77,7 +77,7 @@ void Mailbox::deliver_some(const ForkGuard& fork) {
 }
 
 void Mailbox::close() {
-  Fifo<Message> arrivals;
+  Fifo<Mail> arrivals;
   inbox_.take_all_and_mark(arrivals);
   line_up(arrivals);
   while (!backlog_.empty()) deliver_first();

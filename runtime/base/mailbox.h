@@ -9,31 +9,31 @@
 
 namespace cqrt::detail {
 
-class Message;
+class Mail;
 
 /// The messages of one source that can flood a mailbox, such as a queue's posts. Only a turn's
 /// worth of them stands in line at a time, so other messages pass the rest.
 ///
 /// Thread: the loop's. Lifetime: it must outlive its messages.
 struct Lane {
-  Fifo<Message> held_back;
+  Fifo<Mail> held_back;
   unsigned in_line = 0;
 };
 
-class Message {
+class Mail {
  public:
-  Message() = default;
-  Message(const Message&) = delete;
-  Message& operator=(const Message&) = delete;
+  Mail() = default;
+  Mail(const Mail&) = delete;
+  Mail& operator=(const Mail&) = delete;
 
   /// The mailbox does not touch the message again, so it may delete or resend itself.
   virtual void deliver() noexcept = 0;
 
-  Message* next = nullptr;
+  Mail* next = nullptr;
   Lane* lane = nullptr;
 
  protected:
-  ~Message() = default;
+  ~Mail() = default;
 };
 
 /// How other threads ask a loop for something. Sending takes no lock, and makes a system call only
@@ -46,7 +46,7 @@ class Mailbox {
   Mailbox();
 
   /// False once the mailbox is closed.
-  bool send(Message& message);
+  bool send(Mail& message);
   /// The same for a function, which must not throw.
   bool post(std::function<void()> function, Lane* lane = nullptr);
 
@@ -64,12 +64,12 @@ class Mailbox {
   [[nodiscard]] int fd() const { return signal_.get(); }
 
  private:
-  void line_up(Fifo<Message> arrivals);
+  void line_up(Fifo<Mail> arrivals);
   void deliver_first();
 
-  Fifo<Message> backlog_;
+  Fifo<Mail> backlog_;
   OwnedFd signal_;
-  alignas(cache_line) Inbox<Message> inbox_;
+  alignas(cache_line) Inbox<Mail> inbox_;
   std::atomic<bool> sleeping_ = false;
 };
 

@@ -14,7 +14,7 @@ namespace cqrt::detail {
 
 /// What every part of one runtime uses. Handles share it, so it may outlive the Runtime; its
 /// address is the runtime's identity in a ThreadRole.
-struct Services : private Message {
+struct Services : private Mail {
   /// `start_watchdog` runs on the housekeeping thread, and so never after that has stopped.
   Services(LogLevel level, Log::Callback on_log, std::function<void()> start_watchdog)
       : watchdog([this] { housekeeping.mailbox().send(*this); }),

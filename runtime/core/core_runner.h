@@ -11,7 +11,7 @@ namespace cqrt::detail {
 /// pooled ones do, so that a core can take over another's in the same way.
 ///
 /// Thread: as a Runner, any; the rest is the core's.
-class CoreRunner final : public Runner, private RunnerThread, private Message {
+class CoreRunner final : public Runner, private RunnerThread, private Mail {
  public:
   /// It sets `called` when it has got a strand, and the loop must then call `serve`.
   CoreRunner(QueueSet& set, bool& called) : Runner(1), set_(set), called_(called) {}

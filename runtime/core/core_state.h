@@ -29,7 +29,7 @@ struct CoreHooks {
 ///
 /// Thread: `set_hooks`, `start` and `stop` from the runtime's owner; `loop`, `jobs` and `call_host`
 /// from the core; the rest from any. Lifetime: handles share it, so it may outlive the Runtime.
-class CoreState final : public HomeCore, private Message {
+class CoreState final : public HomeCore, private Mail {
  public:
   CoreState(unsigned index, CorePlan plan, bool host_driven, CoreLinks links);
 

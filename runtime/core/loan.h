@@ -20,7 +20,7 @@ struct QueueSet;
 ///
 /// Thread: the home core's until `begin`, which passes it on as a task. Then the borrower's, until
 /// it comes back as a message. The pushes of those two release, and their takes acquire.
-class alignas(cache_line) Loan final : private Task, private Source, private Message {
+class alignas(cache_line) Loan final : private StrandTask, private Source, private Mail {
  public:
   enum class Ending : std::uint8_t {
     idle,      ///< The CQ was empty for a whole spin window.

@@ -33,7 +33,7 @@ struct alignas(cache_line) BufferEntries {
 
 /// Holds one batch, which is what one poll gave. The core polls straight into it, and the handler,
 /// a waiter or a Lease reads it in place.
-struct BatchBuffer final : Task, BufferEntries {
+struct BatchBuffer final : StrandTask, BufferEntries {
   /// The buffer whose first entry this is.
   static BatchBuffer& of(const ibv_wc* first) {
     return static_cast<BatchBuffer&>(*reinterpret_cast<BufferEntries*>(const_cast<ibv_wc*>(first)));

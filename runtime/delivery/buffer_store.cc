@@ -12,14 +12,14 @@ constexpr unsigned fewest_in_circulation = 12;
 constexpr std::size_t slabs_kept = 8;
 constexpr Duration trim_period = std::chrono::milliseconds(250);
 
-Slab& slab_of(const Task& buffer) { return *static_cast<const BatchBuffer&>(buffer).slab; }
+Slab& slab_of(const StrandTask& buffer) { return *static_cast<const BatchBuffer&>(buffer).slab; }
 
 }  // namespace
 
 BatchBuffer* BufferStore::refill() noexcept {
   // With a few in circulation they come back in groups, and not a cache miss at a time.
   if (free_.empty() && made_ >= fewest_in_circulation) returned_.take_all(free_);
-  if (Task* const used = free_.pop()) return spare_ = static_cast<BatchBuffer*>(used);
+  if (StrandTask* const used = free_.pop()) return spare_ = static_cast<BatchBuffer*>(used);
 
   if (unused_.size() < sizeof(BatchBuffer) && !add_slab()) return nullptr;
   ++made_;
@@ -83,7 +83,7 @@ void BufferStore::trim() noexcept {
 void BufferStore::set_aside_free_slabs() {
   returned_.take_all(free_);
   for (Slab& slab : slabs_) slab.free_buffers = 0;
-  for (const Task* buffer = free_.front(); buffer != nullptr; buffer = buffer->next) {
+  for (const StrandTask* buffer = free_.front(); buffer != nullptr; buffer = buffer->next) {
     ++slab_of(*buffer).free_buffers;
   }
   for (auto next = slabs_.begin(); next != slabs_.end();) {
@@ -94,8 +94,8 @@ void BufferStore::set_aside_free_slabs() {
       slab->free_buffers = 0;  // From here on, only a slab that was set aside has any.
     }
   }
-  for (Fifo<Task> all = std::exchange(free_, {}); !all.empty();) {
-    Task& buffer = *all.pop();
+  for (Fifo<StrandTask> all = std::exchange(free_, {}); !all.empty();) {
+    StrandTask& buffer = *all.pop();
     if (slab_of(buffer).free_buffers == 0) free_.push(buffer);
   }
 }

@@ -25,7 +25,7 @@ struct Slab {
 ///
 /// Thread: `give_back` from any. A store is either the core's, which alone calls `spare` and
 /// `claim_spare`, or shared, so that any thread calls `claim_shared`.
-class BufferStore final : private Message {
+class BufferStore final : private Mail {
  public:
   /// Gives memory aligned to a cache line, or null.
   using Allocate = std::function<std::shared_ptr<void>(std::size_t bytes)>;
@@ -55,7 +55,7 @@ class BufferStore final : private Message {
   void set_aside_free_slabs();
 
   BatchBuffer* spare_ = nullptr;
-  Fifo<Task> free_;
+  Fifo<StrandTask> free_;
   std::size_t made_ = 0;
   std::span<std::byte> unused_;  // Of the newest slab.
   std::list<Slab> slabs_;
@@ -65,7 +65,7 @@ class BufferStore final : private Message {
   Allocate allocate_;
   Reactor& core_;
   Mailbox& helper_;
-  alignas(cache_line) Inbox<Task> returned_;
+  alignas(cache_line) Inbox<StrandTask> returned_;
 };
 
 }  // namespace cqrt::detail

@@ -43,7 +43,7 @@ class Consumer {
   };
 
   /// One of the queue's callbacks other than the handler. Running it deletes it.
-  class Callback : public Task {
+  class Callback : public StrandTask {
    public:
     /// The runner keeps `queue` for as long as it uses the strand.
     Callback(Consumer& consumer, std::shared_ptr<void> queue, std::function<void()> function)
@@ -99,7 +99,7 @@ class Consumer {
   }
   void hand_over(BatchBuffer& buffer);
   /// Puts a task on the strand.
-  void submit(Task& task) noexcept { runner_.submit(strand_, task); }
+  void submit(StrandTask& task) noexcept { runner_.submit(strand_, task); }
   /// Keeps a movable queue, and its partners, at home until its callbacks are dropped.
   void pin();
   /// Runs `callback` after every handler call and callback started so far. Allocates nothing.

@@ -66,7 +66,7 @@ class WaitList {
   WaitResult sleep_until_copied(std::span<ibv_wc> out, Time deadline, bool& more);
   std::size_t poll_directly(std::span<ibv_wc> out, Time deadline, bool& more);
 
-  Inbox<Task> arrivals_;
+  Inbox<StrandTask> arrivals_;
   Futex changes_ = 0;
   std::atomic<unsigned> waiters_ = 0;
   std::atomic<int> error_ = 0;
@@ -75,7 +75,7 @@ class WaitList {
   std::atomic<int> last_cpu_ = INT_MIN;  // Relaxed: it is only a hint.
 
   std::mutex mutex_;  // Among waiters, for the rest.
-  Fifo<Task> batches_;
+  Fifo<StrandTask> batches_;
   unsigned taken_of_first_ = 0;
 };
 

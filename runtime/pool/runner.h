@@ -19,7 +19,7 @@ class Runner {
 
   /// For the strand's home core, whose runner this is. The task runs wherever the strand has moved.
   /// Lock-free, and allocates nothing, as is the next.
-  void submit(Strand& strand, Task& task) noexcept;
+  void submit(Strand& strand, StrandTask& task) noexcept;
   /// Takes a strand that has work, and that no other runner has in line.
   void add(Strand& strand) noexcept {
     run_queue_.add(strand);

@@ -11,22 +11,22 @@
 namespace cqrt::detail {
 
 /// A piece of a queue's work that its core hands to a runner: a batch, a callback or a loan.
-class Task {
+class StrandTask {
  public:
-  Task() = default;
-  Task(const Task&) = delete;
-  Task& operator=(const Task&) = delete;
+  StrandTask() = default;
+  StrandTask(const StrandTask&) = delete;
+  StrandTask& operator=(const StrandTask&) = delete;
 
   /// The runner does not touch the task again. It keeps the result until it is done with the
   /// strand, which lets a queue's last task outlive the queue's other owners.
   virtual std::shared_ptr<void> run(Activity& activity) noexcept = 0;
 
-  Task* next = nullptr;
+  StrandTask* next = nullptr;
   unsigned cost = 1;        ///< Counts against the strand's budget.
   bool concurrent = false;  ///< May run beside other such tasks of its strand.
 
  protected:
-  ~Task() = default;
+  ~StrandTask() = default;
 };
 
 /// A thread that runs strands, as their work sees it.
@@ -84,8 +84,8 @@ struct Strand {
   const unsigned core;
   const unsigned budget;
   const std::shared_ptr<Gate> gate;
-  Inbox<Task> inbox;  ///< Marked while no runner knows of the strand.
-  Fifo<Task> tasks;
+  Inbox<StrandTask> inbox;  ///< Marked while no runner knows of the strand.
+  Fifo<StrandTask> tasks;
   Source* source = nullptr;  ///< While it has one, the strand is always ready.
   Strand* next = nullptr;
   unsigned running = 0;    ///< Concurrent tasks under way.

@@ -14,7 +14,7 @@ struct Turn {
 
   /// Runs one task, or draws once. There must be more.
   void step(RunnerThread& thread) {
-    if (Task* const task = tasks.pop()) {
+    if (StrandTask* const task = tasks.pop()) {
       thread.note_work();
       worked = true;
       if (auto owner = task->run(thread.activity())) strand_owner = std::move(owner);
@@ -26,7 +26,7 @@ struct Turn {
   }
 
   Strand* strand = nullptr;
-  Fifo<Task> tasks{};
+  Fifo<StrandTask> tasks{};
   unsigned allowance = 0;  ///< For the source.
   unsigned core = 0;       ///< The one that the thread works for meanwhile.
   bool concurrent = false;

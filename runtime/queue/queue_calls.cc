@@ -8,7 +8,7 @@
 
 namespace cqrt::detail {
 
-class QueueState::Post : public Consumer::Callback, public Message {
+class QueueState::Post : public Consumer::Callback, public Mail {
  public:
   Post(QueueState& queue, std::function<void()> function)
       : Callback(queue.consumer, queue.shared_from_this(), std::move(function)) {

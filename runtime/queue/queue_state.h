@@ -25,7 +25,7 @@ namespace cqrt::detail {
 class QueueState final : public std::enable_shared_from_this<QueueState>,
                          public Consumer::Owner,
                          public CqListener,
-                         private Message {
+                         private Mail {
  public:
   /// The budget in `options` must be set. `pooled` says whether the callbacks run in the core's
   /// pool. The CQ has yet to be created.

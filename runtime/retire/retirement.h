@@ -20,7 +20,7 @@ namespace cqrt::detail {
 ///
 /// Thread: the caller's until `send_off`, and then the housekeeping thread's.
 /// Lifetime: its timer and messages own it.
-class Retirement final : public std::enable_shared_from_this<Retirement>, private Message {
+class Retirement final : public std::enable_shared_from_this<Retirement>, private Mail {
  public:
   Retirement(Retirements& all, RetireRequest request);
 

@@ -142,7 +142,7 @@ TEST(TbbTraps, HandlersRunAsTasksOfAnArenaThatSummonsNoThreadOfTbbs) {
   }
 }
 
-class FunctionTask final : public detail::Task {
+class FunctionTask final : public detail::StrandTask {
  public:
   explicit FunctionTask(std::function<void()> function) : function_(std::move(function)) {}
   std::shared_ptr<void> run(detail::Activity& /*activity*/) noexcept override {
