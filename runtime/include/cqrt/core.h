@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cqrt/move_only.h>
+
 #include <chrono>
 #include <cstdint>
 #include <functional>
@@ -8,6 +10,7 @@
 #include <span>
 #include <string>
 #include <system_error>
+#include <utility>
 
 namespace cqrt {
 
@@ -62,16 +65,28 @@ class Core {
   [[nodiscard]] bool ended() const noexcept;
 
   /// Runs `function` once on the core, in the order posted. If this returns an error, it never
-  /// runs.
+  /// runs. Here and in the two timers, the function may capture move-only values.
   std::error_code post(std::function<void()> function) const;
+  template <detail::MaybeMoveOnly Callback>
+  std::error_code post(Callback&& function) const {
+    return post(detail::as_function(std::forward<Callback>(function)));
+  }
 
   /// Runs `function` once, no sooner than `delay` from now. This call, `every` and `watch` throw
   /// Error on failure.
   [[nodiscard]] Subscription after(std::chrono::nanoseconds delay,
                                    std::function<void()> function) const;
+  template <detail::MaybeMoveOnly Callback>
+  [[nodiscard]] Subscription after(std::chrono::nanoseconds delay, Callback&& function) const {
+    return after(delay, detail::as_function(std::forward<Callback>(function)));
+  }
   /// Runs `function` every `period`. Periods that were missed are skipped.
   [[nodiscard]] Subscription every(std::chrono::nanoseconds period,
                                    std::function<void()> function) const;
+  template <detail::MaybeMoveOnly Callback>
+  [[nodiscard]] Subscription every(std::chrono::nanoseconds period, Callback&& function) const {
+    return every(period, detail::as_function(std::forward<Callback>(function)));
+  }
   /// Calls `function` for as long as `fd` is ready. `events` are epoll's, such as EPOLLIN. An fd
   /// can have only one watch on each core, and must stay open until that watch is cancelled.
   [[nodiscard]] Subscription watch(int fd, std::uint32_t events,

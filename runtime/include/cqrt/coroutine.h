@@ -14,8 +14,23 @@
 #include <cstdint>
 #include <optional>
 #include <system_error>
+#include <utility>
 
 namespace cqrt {
+
+namespace detail {
+
+class StartedReceive;
+
+inline ibv_wc refusal(std::error_code error) noexcept {
+  ibv_wc completion{};
+  const bool closing = error == std::errc::operation_canceled;
+  completion.status = closing ? IBV_WC_WR_FLUSH_ERR : IBV_WC_GENERAL_ERR;
+  completion.vendor_err = static_cast<std::uint32_t>(error.value());
+  return completion;
+}
+
+}  // namespace detail
 
 /// Posts its request when it is awaited, and yields the completion. It lives in the coroutine's
 /// frame, so it allocates nothing.
@@ -30,6 +45,13 @@ class [[nodiscard]] Awaitable final : private Operation {
             std::optional<ibv_sge> buffer = {}) noexcept
       : target_(&endpoint), request_(request), buffer_(buffer) {}
 
+  /// The same request with a deadline, as in Endpoint::post. A duration counts from this call.
+  Awaitable within(Endpoint::Deadline deadline) const noexcept {
+    Awaitable limited = *this;
+    limited.deadline_ = deadline;
+    return limited;
+  }
+
   bool await_ready() const noexcept { return false; }
 
   bool await_suspend(std::coroutine_handle<> coroutine) noexcept {
@@ -38,12 +60,9 @@ class [[nodiscard]] Awaitable final : private Operation {
       request_.sg_list = &*buffer_;
       request_.num_sge = buffer_->length == 0 ? 0 : 1;  // Some adapters take 0 bytes for 2 GiB.
     }
-    const std::error_code error = target_->post(*this, request_);
+    const std::error_code error = target_->post(*this, request_, deadline_);
     if (!error) return true;  // Another thread may have resumed the coroutine and freed `this`.
-
-    const bool closing = error == std::errc::operation_canceled;
-    completion_.status = closing ? IBV_WC_WR_FLUSH_ERR : IBV_WC_GENERAL_ERR;
-    completion_.vendor_err = static_cast<std::uint32_t>(error.value());
+    completion_ = detail::refusal(error);
     return false;
   }
 
@@ -58,8 +77,56 @@ class [[nodiscard]] Awaitable final : private Operation {
   const Endpoint* target_;
   Request request_;
   std::optional<ibv_sge> buffer_;
+  Endpoint::Deadline deadline_;
   std::coroutine_handle<> coroutine_;
   ibv_wc completion_{};
+};
+
+/// A receive that start_receive has posted. Awaiting it yields the completion, as for an Awaitable,
+/// and does not suspend if that has already come.
+///
+/// Lifetime: if you drop it before the receive has completed, the endpoint closes, since verbs
+/// cannot take a request back. The buffer must then live until the endpoint's `on_closed`.
+class [[nodiscard]] PendingReceive {
+ public:
+  PendingReceive(PendingReceive&& other) noexcept
+      : receive_(std::exchange(other.receive_, nullptr)) {}
+  PendingReceive& operator=(PendingReceive&& other) noexcept {
+    PendingReceive taken(std::move(other));
+    std::swap(receive_, taken.receive_);
+    return *this;
+  }
+  PendingReceive(const PendingReceive&) = delete;
+  PendingReceive& operator=(const PendingReceive&) = delete;
+  ~PendingReceive();
+
+  /// Gives the receive a deadline, as in Endpoint::post. A duration counts from this call.
+  PendingReceive& within(Endpoint::Deadline deadline) & noexcept;
+  PendingReceive within(Endpoint::Deadline deadline) && noexcept {
+    return std::move(within(deadline));
+  }
+
+  auto operator co_await() const noexcept { return Awaiter{this}; }
+
+ private:
+  friend PendingReceive start_receive(const Endpoint& endpoint, ibv_sge into) noexcept;
+
+  struct Awaiter {
+    // NOLINTNEXTLINE(readability-convert-member-functions-to-static): the compiler needs a member.
+    bool await_ready() const noexcept { return false; }
+    bool await_suspend(std::coroutine_handle<> coroutine) const noexcept {
+      return pending->suspend(coroutine);
+    }
+    ibv_wc await_resume() const noexcept { return pending->completion(); }
+
+    const PendingReceive* pending;
+  };
+
+  PendingReceive(const Endpoint& endpoint, ibv_sge into) noexcept;
+  [[nodiscard]] bool suspend(std::coroutine_handle<> coroutine) const noexcept;
+  [[nodiscard]] ibv_wc completion() const noexcept;
+
+  detail::StartedReceive* receive_;  // Null if there was no memory for it.
 };
 
 /// Where in the peer's memory a read or a write goes.
@@ -85,6 +152,12 @@ inline Awaitable<ibv_send_wr> send(const Endpoint& endpoint, ibv_sge from) noexc
 
 inline Awaitable<ibv_recv_wr> receive(const Endpoint& endpoint, ibv_sge into) noexcept {
   return {endpoint, ibv_recv_wr{}, into};
+}
+
+/// Posts a receive now, to be awaited later. Call it before you send the request that the receive
+/// is for: a message that finds no receive makes its sender wait, by default for 655 ms.
+inline PendingReceive start_receive(const Endpoint& endpoint, ibv_sge into) noexcept {
+  return {endpoint, into};
 }
 
 inline Awaitable<ibv_send_wr> read(const Endpoint& endpoint, ibv_sge into,

@@ -8,15 +8,41 @@
 #include <cqrt/runtime.h>
 #include <infiniband/verbs.h>
 
+#include <array>
+#include <atomic>
+#include <chrono>
+#include <cstdint>
 #include <functional>
 #include <memory>
+#include <string>
 #include <system_error>
+#include <utility>
 
 namespace cqrt {
 
 namespace detail {
+
 class EndpointState;
 class EndpointSet;
+struct Access;
+
+/// What cqrt keeps in an Operation. Only `endpoint` has a value until the operation is posted.
+// NOLINTNEXTLINE(*-member-init): clearing the rest would cost as much as a post.
+struct Posting {
+  Posting() noexcept {}  // NOLINT(*-member-init, modernize-use-equals-default): as above.
+
+  EndpointState* endpoint = nullptr;  ///< Null unless it is outstanding.
+  Posting* next;
+  Posting* previous;
+  std::atomic<std::chrono::steady_clock::time_point> deadline;
+  /// A copy, since the request may go out after `post` has returned.
+  union {
+    ibv_send_wr send;
+    ibv_recv_wr receive;
+  };
+  std::array<ibv_sge, 4> buffers;
+};
+
 }  // namespace detail
 
 /// One request. Its address is the `wr_id`, so posting it allocates nothing. Derive from it.
@@ -33,7 +59,7 @@ class Operation {
   /// A copy is never outstanding, even if the original is.
   Operation(const Operation&) noexcept {}
   ~Operation() {
-    if (endpoint_ != nullptr) abort_for_early_destruction();
+    if (posting_.endpoint != nullptr) abort_for_early_destruction();
   }
 
  private:
@@ -49,9 +75,7 @@ class Operation {
 
   [[noreturn]] static void abort_for_early_destruction() noexcept;
 
-  detail::EndpointState* endpoint_ = nullptr;  // Null unless it is outstanding.
-  Operation* older_ = nullptr;
-  Operation* newer_ = nullptr;
+  detail::Posting posting_;
 };
 
 /// Owns a queue whose completions go to Operations. Any number of Endpoints can share it.
@@ -84,8 +108,24 @@ class OperationQueue {
   Queue queue_;
 };
 
+/// A snapshot of an endpoint. "Sends" are the requests of its send queue, reads and writes
+/// included.
+struct EndpointStats {
+  std::string name{};
+  std::uint64_t sends = 0;       ///< Given to the device so far.
+  std::uint64_t post_calls = 0;  ///< The calls of ibv_post_send that this took.
+  std::uint64_t waits = 0;     ///< Times that the send queue was full, so that sends began to wait.
+  std::uint64_t messages = 0;  ///< Given to `on_message` so far.
+  unsigned outstanding = 0;    ///< Sends that the device has now.
+  unsigned waiting = 0;        ///< Sends that wait for room now.
+  unsigned messages_held = 0;  ///< Messages that have not been dropped yet.
+};
+
 /// A QP and its outstanding Operations. It owns the QP, since only the owner can stop the device
 /// from using the buffers of a request whose completion will never come.
+///
+/// SharedQueues::open, in <cqrt/connections.h>, makes an endpoint whose posts wait for room and go
+/// out in lists. The constructor here adopts a QP, and posts each request by itself.
 ///
 /// It closes when you call `close` or its queue closes. It also closes itself when the QP fails,
 /// the CQ overruns or the device dies. Dropping every handle does not close it.
@@ -94,6 +134,26 @@ class OperationQueue {
 /// Runtime; posts then give ECANCELED.
 class Endpoint {
  public:
+  /// A point in time, or a duration from now. The default is never.
+  struct Deadline {
+    using Clock = std::chrono::steady_clock;
+
+    Deadline() noexcept : time(Clock::time_point::max()) {}
+    // NOLINTBEGIN(*-explicit-*): either will do as an argument.
+    Deadline(Clock::time_point point) noexcept : time(point) {}
+    template <typename Count, typename Unit>
+    Deadline(std::chrono::duration<Count, Unit> from_now) noexcept : Deadline() {
+      // As floating point, which cannot overflow.
+      const std::chrono::duration<double> wanted = from_now;
+      if (wanted >= std::chrono::years(100)) return;
+      time = Clock::now();
+      if (wanted.count() > 0) time += std::chrono::ceil<Clock::duration>(from_now);
+    }
+    // NOLINTEND(*-explicit-*)
+
+    Clock::time_point time;
+  };
+
   Endpoint() = default;
   /// Takes ownership of `qp`, which must use the queue's CQ for both sends and receives, and must
   /// have no SRQ. Requests that you post directly to the QP must have the `wr_id` 0. On failure
@@ -106,13 +166,35 @@ class Endpoint {
            std::function<void()> on_closed = {});
 
   explicit operator bool() const noexcept { return state_ != nullptr; }
+  bool operator==(const Endpoint&) const = default;
 
-  /// Posts one request, always signalled, with `operation` as its `wr_id`. If this returns an
-  /// error, nothing was posted and `on_complete` will not run. The error is ECANCELED if the
-  /// endpoint is closing, EBUSY if the operation is already outstanding, and EINVAL if
-  /// `request.next` is set. Any other comes from the device, such as ENOMEM for a full work queue.
-  [[nodiscard]] std::error_code post(Operation& operation, ibv_send_wr request) const noexcept;
-  [[nodiscard]] std::error_code post(Operation& operation, ibv_recv_wr request) const noexcept;
+  /// The QP, to connect it. It is null from just before `destroy_qp` runs.
+  [[nodiscard]] ibv_qp* qp() const noexcept;
+  /// The queue whose callbacks the endpoint's are, for calls such as `post` and for a Timer.
+  [[nodiscard]] QueueRef queue() const noexcept;
+  [[nodiscard]] EndpointStats stats() const;
+
+  /// Posts one request, with `operation` as its `wr_id`. cqrt decides whether it is signalled. The
+  /// request and its `sg_list` are yours again when this returns, but not the data, even if that is
+  /// inline. If this returns an error, nothing was posted and `on_complete` will not run. The error
+  /// is ECANCELED if the endpoint is closing, EBUSY if the operation is already outstanding, and
+  /// EINVAL if `request.next` is set or the QP cannot take such a request.
+  ///
+  /// An adopted QP also gives the device's errors, such as ENOMEM for a full work queue. On an
+  /// endpoint of SharedQueues the request waits for room instead. If the device refuses it then, it
+  /// completes with IBV_WC_GENERAL_ERR and the errno value in `vendor_err`, and the endpoint
+  /// closes.
+  ///
+  /// Verbs cannot take one request back, so a missed `deadline` closes the endpoint. The operation
+  /// then completes with IBV_WC_RESP_TIMEOUT_ERR in place of IBV_WC_WR_FLUSH_ERR.
+  [[nodiscard]] std::error_code post(Operation& operation, const ibv_send_wr& request,
+                                     Deadline deadline = {}) const noexcept;
+  [[nodiscard]] std::error_code post(Operation& operation, const ibv_recv_wr& request,
+                                     Deadline deadline = {}) const noexcept;
+
+  /// Refuses further posts, and closes the endpoint when its sends, reads and writes have
+  /// completed, or after `linger` at the latest. It does not wait for receives. Returns at once.
+  void shutdown(std::chrono::nanoseconds linger) const noexcept;
 
   /// Refuses further posts, and releases the QP as QueueRef::release does. Every outstanding
   /// operation completes, and then `on_closed` runs. Returns at once, and may be called any number
@@ -120,6 +202,9 @@ class Endpoint {
   void close() const noexcept;
 
  private:
+  friend struct detail::Access;
+  explicit Endpoint(std::shared_ptr<detail::EndpointState> state) : state_(std::move(state)) {}
+
   std::shared_ptr<detail::EndpointState> state_;
 };
 

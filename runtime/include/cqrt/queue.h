@@ -2,6 +2,7 @@
 
 #include <cqrt/batch.h>
 #include <cqrt/error.h>
+#include <cqrt/move_only.h>
 #include <cqrt/stats.h>
 #include <infiniband/verbs.h>
 
@@ -14,6 +15,7 @@
 #include <span>
 #include <string>
 #include <system_error>
+#include <utility>
 
 namespace cqrt {
 
@@ -102,11 +104,20 @@ class QueueRef {
   /// After `close`, the call returns an error and `done` does not run. The exception is that a
   /// closing queue still accepts a fence while a `retire` is pending, or from its callback.
   std::error_code fence(std::function<void()> done) const;
+  /// The same for a callback that captures move-only values, such as a Lease.
+  template <detail::MaybeMoveOnly Callback>
+  std::error_code fence(Callback&& done) const {
+    return fence(detail::as_function(std::forward<Callback>(done)));
+  }
 
   /// Runs `function` where the handler runs, and never at the same time as the handler. A closing
   /// queue refuses this call under the same rule as `fence`. Like the calls above, it returns
   /// ENOMEM if there is no memory for the request.
   std::error_code post(std::function<void()> function) const;
+  template <detail::MaybeMoveOnly Callback>
+  std::error_code post(Callback&& function) const {
+    return post(detail::as_function(std::forward<Callback>(function)));
+  }
 
   /// Resizes the CQ on the calling thread and returns the device's answer. If the device refuses,
   /// the queue goes on working at its old depth. The answer is EOPNOTSUPP on a provider where a

@@ -17,6 +17,7 @@ namespace cqrt {
 
 namespace detail {
 class RuntimeState;
+struct Access;
 }  // namespace detail
 
 /// The settings that a config file cannot hold. What the callbacks capture must outlive the
@@ -76,6 +77,8 @@ class Runtime {
   [[nodiscard]] Stats stats() const;
 
  private:
+  friend struct detail::Access;
+
   std::unique_ptr<detail::RuntimeState> state_;
 };
 
