@@ -17,6 +17,7 @@ CQRT_CXX_0.1 {
     /* Free functions. */
     _ZN4cqrt9this_coreEv;
     _ZN4cqrt8parallelERKSt8function*;
+    _ZN4cqrt6detail24report_spawned_exceptionEv;
 
     /* cqrt::testing. */
     _ZN4cqrt7testing*;

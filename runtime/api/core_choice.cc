@@ -58,7 +58,8 @@ struct Candidate {
 };
 
 CoreState& least_loaded(Cores cores, const QueueOptions& options,
-                        std::optional<unsigned> device_numa, const std::string& label) {
+                        std::optional<unsigned> device_numa, const std::string& label,
+                        std::span<const unsigned> counts) {
   const Time now = Clock::now();
   std::vector<Candidate> candidates;
   for (const auto& core : cores) {
@@ -78,8 +79,9 @@ CoreState& least_loaded(Cores cores, const QueueOptions& options,
   const Candidate idlest = std::ranges::min(
       candidates, {}, [](const Candidate& each) { return std::tuple(each.drawbacks, each.load); });
   return *std::ranges::min(candidates, {}, [&](const Candidate& each) {
-            return std::tuple(each.drawbacks, each.load > idlest.load + alike,
-                              each.core->queue_count());
+            return std::tuple(
+                each.drawbacks, each.load > idlest.load + alike,
+                counts.empty() ? each.core->queue_count() : counts[each.core->index()]);
           }).core;
 }
 
@@ -90,7 +92,8 @@ bool runs_in_pool(const QueueOptions& options, const CoreState& core) {
 }
 
 CoreState& choose_core(Cores cores, const QueueOptions& options,
-                       std::optional<unsigned> device_numa, const std::string& label) {
+                       std::optional<unsigned> device_numa, const std::string& label,
+                       std::span<const unsigned> counts) {
   const bool by_group = !options.group.empty();
   const bool by_partner = static_cast<bool>(options.with);
   if ((by_group && by_partner) || (options.core && (by_group || by_partner))) {
@@ -107,7 +110,7 @@ CoreState& choose_core(Cores cores, const QueueOptions& options,
     core = &core_of_partner(cores, options, label);
   } else {
     core = options.core ? cores[*options.core].get()
-                        : &least_loaded(cores, options, device_numa, label);
+                        : &least_loaded(cores, options, device_numa, label, counts);
   }
 
   if (options.may_block && options.dispatch == Dispatch::core) {

@@ -8,9 +8,10 @@
 #include <utility>
 
 #include "runtime/base/errors.h"
+#include "runtime/connection/adopted_endpoint.h"
 #include "runtime/connection/endpoint_set.h"
-#include "runtime/connection/endpoint_state.h"
 #include "runtime/core/core_state.h"
+#include "runtime/delivery/callback_scope.h"
 
 namespace cqrt {
 namespace {
@@ -40,7 +41,10 @@ OperationQueue::OperationQueue(Runtime& runtime, const Device& device, QueueOpti
                              "OperationQueue: its completions go to the Operations, so "
                              "`on_completions` would never run; leave that empty");
   }
-  options.on_completions = [set = endpoints_](Batch batch) { set->on_completions(batch); };
+  options.on_completions = [set = endpoints_](Batch batch) {
+    const detail::CallbackScope scope(*detail::BatchBuffer::of(batch.begin()).consumer);
+    set->on_completions(batch);
+  };
   options.on_error = [set = endpoints_, tell = std::move(options.on_error)](const Error& error) {
     set->on_error(error);
     if (!tell) throw detail::QueueFaults::Unheard();
@@ -91,27 +95,49 @@ Endpoint::Endpoint(const OperationQueue& queue, ibv_qp* qp, std::function<void(i
     refuse(EINVAL, "the QP completes on another CQ; set both send_cq and recv_cq to the queue's");
   }
   if (qp->srq != nullptr) {
-    refuse(EINVAL, "the receives of an SRQ cannot be Operations; use a plain Queue for this QP");
+    refuse(EINVAL,
+           "the receives of an SRQ cannot be Operations; open the endpoint with SharedQueues and "
+           "SharedReceives");
   }
 
   const auto& shared_queue = Access::state(queue.queue());
-  auto state = std::make_shared<detail::EndpointState>(
-      queue.endpoints_, shared_queue, detail::CoreState::of(*shared_queue).links().retirements, qp,
-      std::move(destroy_qp), std::move(on_closed));
+  auto state = std::make_shared<detail::AdoptedEndpoint>(
+      detail::EndpointState::Parts{
+          .queue = shared_queue,
+          .retirements = detail::CoreState::of(*shared_queue).links().retirements,
+          .events = queue.endpoints_->events(),
+          .qp = qp,
+          .destroy_qp = std::move(destroy_qp),
+          .on_closed = std::move(on_closed)},
+      queue.endpoints_);
   const int error = queue.endpoints_->add(state, qp);
   if (error == EEXIST) refuse(EINVAL, "the QP already has an Endpoint; copy that handle");
   if (error != 0) refuse(error, closed);
   state_ = std::move(state);
 }
 
-std::error_code Endpoint::post(Operation& operation, ibv_send_wr request) const noexcept {
-  const int error = state_ ? state_->post(operation, request) : ECANCELED;
+std::error_code Endpoint::post(Operation& operation, const ibv_send_wr& request,
+                               Deadline deadline) const noexcept {
+  const int error = state_ ? state_->post(operation, request, deadline.time) : ECANCELED;
   return error == 0 ? std::error_code() : detail::errno_code(error);
 }
 
-std::error_code Endpoint::post(Operation& operation, ibv_recv_wr request) const noexcept {
-  const int error = state_ ? state_->post(operation, request) : ECANCELED;
+std::error_code Endpoint::post(Operation& operation, const ibv_recv_wr& request,
+                               Deadline deadline) const noexcept {
+  const int error = state_ ? state_->post(operation, request, deadline.time) : ECANCELED;
   return error == 0 ? std::error_code() : detail::errno_code(error);
+}
+
+ibv_qp* Endpoint::qp() const noexcept { return state_ ? state_->qp() : nullptr; }
+
+QueueRef Endpoint::queue() const noexcept {
+  return state_ ? Access::make<QueueRef>(state_->queue()) : QueueRef();
+}
+
+EndpointStats Endpoint::stats() const { return state_ ? state_->stats() : EndpointStats{}; }
+
+void Endpoint::shutdown(std::chrono::nanoseconds linger) const noexcept {
+  if (const auto state = state_) state->shutdown(linger);  // A copy, as in `close`.
 }
 
 void Endpoint::close() const noexcept {

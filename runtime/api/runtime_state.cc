@@ -74,6 +74,7 @@ RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
     add_core(host_plan, /*host_driven=*/true);
   }
   introduce_neighbours(cores_);
+  link_->runtime = this;
 }
 
 Pool& RuntimeState::pool_for(const CorePlan& plan, unsigned core) {
@@ -137,6 +138,10 @@ void RuntimeState::start() {
 
 void RuntimeState::stop() {
   close_queues();
+  {
+    const std::lock_guard lock(link_->mutex);
+    link_->runtime = nullptr;
+  }
   for (const auto& core : cores_) core->stop();
   for (const auto& entry : pools_) entry.second->stop();
   stats_server_.reset();  // Only now, so that `cqrt top` can show what holds up a shutdown.
@@ -226,15 +231,18 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
   return device;
 }
 
+void RuntimeState::check_owns(const DeviceState* device, const std::string& label) const {
+  if (device != nullptr && device->services() == services_) return;
+  throw make_error(EINVAL, label +
+                               ": the Device is empty or belongs to another Runtime; get one "
+                               "from this runtime's open or attach");
+}
+
 std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<DeviceState>& device,
                                                        QueueOptions options) {
   const std::uint64_t id = last_queue_id_.fetch_add(1, std::memory_order_relaxed) + 1;
   const std::string label = QueueState::label_for(id, options.name);
-  if (!device || device->services() != services_) {
-    throw make_error(EINVAL, label +
-                                 ": the Device is empty or belongs to another Runtime; get one "
-                                 "from this runtime's open or attach");
-  }
+  check_owns(device.get(), label);
   check_queue_options(options, *device, label);
   CoreState& core = choose_core(cores_, options, device->numa, label);
 

@@ -7,6 +7,8 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <shared_mutex>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -19,6 +21,14 @@
 #include "runtime/queue/watchdog.h"
 
 namespace cqrt::detail {
+
+class RuntimeState;
+
+/// Lets a handle that may outlive the Runtime use it while it is there.
+struct RuntimeLink {
+  std::shared_mutex mutex;  ///< Shared while `runtime` is in use.
+  RuntimeState* runtime = nullptr;
+};
 
 /// Puts a runtime's parts together, and starts and stops them in order.
 ///
@@ -36,6 +46,11 @@ class RuntimeState {
   [[nodiscard]] const std::vector<Core>& cores() const { return handles_; }
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] Stats stats();
+  [[nodiscard]] const std::shared_ptr<RuntimeLink>& link() const { return link_; }
+  [[nodiscard]] const std::shared_ptr<Retirements>& retirements() const { return retirements_; }
+  [[nodiscard]] std::span<const std::shared_ptr<CoreState>> core_states() const { return cores_; }
+  /// Throws Error, starting with `label`, unless the device is one of this runtime's.
+  void check_owns(const DeviceState* device, const std::string& label) const;
 
   /// `context` owns nothing if it is borrowed.
   std::shared_ptr<DeviceState> add_device(const std::shared_ptr<ibv_context>& context,
@@ -60,6 +75,7 @@ class RuntimeState {
   const Placement placement_;
   const std::shared_ptr<Services> services_;
   const std::shared_ptr<Retirements> retirements_;
+  const std::shared_ptr<RuntimeLink> link_ = std::make_shared<RuntimeLink>();
   QueueRegistry registry_;
   Closer closer_;
   Watchdog watchdog_;

@@ -102,14 +102,11 @@ int dealloc_pd(ibv_pd* pd) {
 }
 
 ibv_mr* reg_mr(ibv_pd* pd, void* address, std::size_t length, unsigned access) {
-  if (!is_soft(pd->context)) return ibv_reg_mr(pd, address, length, access);
   ibv_mr* mr = nullptr;
-  return as_pointer(soft::reg_mr(pd, address, length, access, mr), mr);
+  return as_pointer(Verbs::of(pd->context).reg_mr(pd, address, length, access, mr), mr);
 }
 
-int dereg_mr(ibv_mr* mr) {
-  return is_soft(mr->context) ? as_errno_value(soft::dereg_mr(mr)) : ibv_dereg_mr(mr);
-}
+int dereg_mr(ibv_mr* mr) { return as_errno_value(Verbs::of(mr->context).dereg_mr(mr)); }
 
 ibv_comp_channel* create_comp_channel(ibv_context* context) {
   ibv_comp_channel* channel = nullptr;
@@ -143,9 +140,7 @@ ibv_srq* create_srq(ibv_pd* pd, ibv_srq_init_attr* attributes) {
   return as_pointer(soft::create_srq(pd, *attributes, srq), srq);
 }
 
-int destroy_srq(ibv_srq* srq) {
-  return is_soft(srq->context) ? as_errno_value(soft::destroy_srq(srq)) : ibv_destroy_srq(srq);
-}
+int destroy_srq(ibv_srq* srq) { return as_errno_value(Verbs::of(srq->context).destroy_srq(srq)); }
 
 ibv_qp* create_qp(ibv_pd* pd, ibv_qp_init_attr* attributes) {
   if (!is_soft(pd->context)) return ibv_create_qp(pd, attributes);

@@ -34,6 +34,22 @@ class Fifo {
     tail_ = newest;
   }
 
+  /// Moves all of `other` to the end.
+  void splice(Fifo& other) {
+    if (other.empty()) return;
+    (empty() ? head_ : tail_->next) = std::exchange(other.head_, nullptr);
+    tail_ = other.tail_;
+  }
+
+  /// Takes out the nodes that follow `before`, or start at the front if that is null, up to `last`.
+  Fifo cut(Node* before, Node& last) {
+    Fifo taken;
+    taken.head_ = std::exchange(before != nullptr ? before->next : head_, last.next);
+    taken.tail_ = &last;
+    if (std::exchange(last.next, nullptr) == nullptr) tail_ = before;
+    return taken;
+  }
+
   /// Null if empty.
   Node* pop() { return empty() ? nullptr : std::exchange(head_, head_->next); }
 

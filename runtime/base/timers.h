@@ -19,6 +19,8 @@ class Timers {
  public:
   using Id = std::pair<Time, std::uint64_t>;
 
+  class Alarm;
+
   Timers();
 
   /// `function` must not throw.
@@ -28,6 +30,9 @@ class Timers {
   }
   /// Does nothing if the timer has run, or for a default Id.
   void cancel(Id id) { pending_.erase(id); }
+  /// These two allocate nothing. An alarm that is set must be cancelled before it is destroyed.
+  void set(Alarm& alarm, Time deadline);
+  void cancel(Alarm& alarm);
   void clear() { pending_.clear(); }
 
   [[nodiscard]] bool empty() const { return pending_.empty(); }
@@ -38,17 +43,38 @@ class Timers {
   /// Has `fd()` signal at the next deadline.
   void prepare_to_sleep();
   /// Never read: watch it edge-triggered.
-  [[nodiscard]] int fd() const { return alarm_.get(); }
+  [[nodiscard]] int fd() const { return fd_.get(); }
 
  private:
+  struct Entry {
+    std::function<void()> function;
+    Alarm* alarm = nullptr;
+  };
+  using Pending = std::map<Id, Entry>;
+
   [[nodiscard]] Time next_deadline() const {
     return pending_.empty() ? Time::max() : pending_.begin()->first.first;
   }
 
-  std::map<Id, std::function<void()>> pending_;
+  Pending pending_;
   std::uint64_t last_serial_ = 0;
-  OwnedFd alarm_;
-  Time alarm_time_ = Time::max();
+  OwnedFd fd_;
+  Time fd_deadline_ = Time::max();
+};
+
+/// A timer that can be set again and again, since it keeps its memory.
+class Timers::Alarm {
+ public:
+  /// `function` must not throw.
+  explicit Alarm(std::function<void()> function);
+  Alarm(const Alarm&) = delete;
+  Alarm& operator=(const Alarm&) = delete;
+
+ private:
+  friend class Timers;
+
+  Id id_{};
+  Pending::node_type node_;  // Empty while the alarm is set.
 };
 
 }  // namespace cqrt::detail

@@ -4,7 +4,7 @@
 #include <cerrno>
 #include <utility>
 
-#include "runtime/connection/endpoint_state.h"
+#include "runtime/connection/adopted_endpoint.h"
 
 namespace cqrt::detail {
 namespace {
@@ -13,7 +13,7 @@ constexpr Duration wariness = std::chrono::seconds(10);
 
 }  // namespace
 
-int EndpointSet::add(const std::shared_ptr<EndpointState>& endpoint, const ibv_qp* qp) {
+int EndpointSet::add(const std::shared_ptr<AdoptedEndpoint>& endpoint, const ibv_qp* qp) {
   const std::lock_guard lock(mutex_);
   if (refusal_ != 0) return refusal_;
   // Made first, so that nothing can fail once the endpoint listens.
@@ -23,7 +23,7 @@ int EndpointSet::add(const std::shared_ptr<EndpointState>& endpoint, const ibv_q
   return 0;
 }
 
-void EndpointSet::remove(const EndpointState& endpoint) {
+void EndpointSet::remove(const AdoptedEndpoint& endpoint) {
   const std::lock_guard lock(mutex_);
   auto found = endpoints_.lower_bound(endpoint.qp_num());
   while (found->second.get() != &endpoint) ++found;
@@ -51,7 +51,7 @@ void EndpointSet::on_completions(Batch batch) {
       if (completion.wr_id == 0) {
         if (failed) note_hosts_failure(completion);
       } else if (!((failed || check_all) && is_stale(completion))) {
-        EndpointState::complete(completion);
+        AdoptedEndpoint::complete(completion);
       }
     });
   }
@@ -66,7 +66,7 @@ void EndpointSet::on_error(const Error& error) {
 void EndpointSet::on_closed(FirstException& thrown) {
   std::unique_lock lock(mutex_);
   if (refusal_ == 0) refusal_ = ECANCELED;
-  const Endpoints left = std::exchange(endpoints_, {});
+  const Endpoints left = endpoints_;
   lock.unlock();
   for (const auto& entry : left) entry.second->end(thrown);
 }
@@ -93,7 +93,8 @@ void EndpointSet::note_hosts_failure(const ibv_wc& completion) {
   const auto [first, end] = endpoints_.equal_range(completion.qp_num);
   const bool number_is_shared = std::distance(first, end) > 1;
   for (auto each = first; each != end; ++each) {
-    if (!number_is_shared || each->second->qp_has_failed()) each->second->note_status(completion);
+    if (!number_is_shared || each->second->qp_has_failed())
+      each->second->note_status(completion.status);
   }
 }
 

@@ -15,18 +15,19 @@
 
 namespace cqrt::detail {
 
-/// The endpoints of one queue, and that queue's callbacks.
+class AdoptedEndpoint;
+
+/// The endpoints of one OperationQueue, and that queue's callbacks.
 ///
 /// Thread: any, but for the `on_` calls, which belong to the queue's callbacks.
 class EndpointSet {
  public:
   explicit EndpointSet(std::shared_ptr<DeviceEvents> device) : device_(std::move(device)) {}
 
+  [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return device_; }
   /// Returns why not, or 0.
-  int add(const std::shared_ptr<EndpointState>& endpoint, const ibv_qp* qp);
-  /// Before the QP is destroyed, since a new one may take its address.
-  void disown(const ibv_qp* qp) { device_->remove_listener(qp); }
-  void remove(const EndpointState& endpoint);
+  int add(const std::shared_ptr<AdoptedEndpoint>& endpoint, const ibv_qp* qp);
+  void remove(const AdoptedEndpoint& endpoint);
   /// An operation is completed in software. A device that did not drain its QP may be faulty enough
   /// to complete it as well, so for a while no entry is trusted.
   void note_given_up();
@@ -39,7 +40,7 @@ class EndpointSet {
 
  private:
   // A number can come twice: it is free again while its endpoint waits for a fence.
-  using Endpoints = std::multimap<std::uint32_t, std::shared_ptr<EndpointState>>;
+  using Endpoints = std::multimap<std::uint32_t, std::shared_ptr<AdoptedEndpoint>>;
 
   bool wary();
   bool is_stale(const ibv_wc& completion);

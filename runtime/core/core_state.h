@@ -73,6 +73,7 @@ class CoreState final : public HomeCore, private Mail {
   [[nodiscard]] bool has_turn_hook() const override { return has_turn_hook_; }
   void request_turn() noexcept override;
   Activity& activity() override { return activity_; }
+  Timers& timers() override { return reactor_.timers(); }
   Loop& loop() { return loop_; }
   std::unordered_set<std::shared_ptr<Job>>& jobs() { return jobs_; }
   /// For the messages that start and end jobs.

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/base/prefetch.h"
+#include "runtime/delivery/callback_scope.h"
 
 namespace cqrt::detail {
 namespace {
@@ -31,7 +32,8 @@ std::shared_ptr<Gate> make_gate(const QueueOptions& options, const Site& site, b
 std::shared_ptr<void> Consumer::Callback::run(Activity& activity) noexcept {
   const std::unique_ptr<Callback> self(this);
   {
-    const Activity::Scope scope(activity, consumer_.queue_id_);
+    const Activity::Scope watched(activity, consumer_.queue_id_);
+    const CallbackScope scope(consumer_);
     try {
       function_();
     } catch (...) {
@@ -40,7 +42,7 @@ std::shared_ptr<void> Consumer::Callback::run(Activity& activity) noexcept {
     }
     function_ = nullptr;  // Its captures are the host's code too.
   }
-  if (consumer_.turn_follows_) consumer_.request_turns();
+  consumer_.after_callback();
   return std::move(owner_);
 }
 
@@ -99,7 +101,7 @@ void Consumer::hand_over(BatchBuffer& buffer) {
 std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
   prefetch(filled());  // The entries are in the core's cache.
   consumer->handle(*this, activity);
-  if (consumer->turn_follows_) consumer->request_turns();
+  consumer->after_callback();
   consumer->finish(*this);
   return nullptr;
 }
@@ -161,9 +163,9 @@ void Consumer::drop_callbacks() noexcept {
   unpin();
 }
 
-void Consumer::run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept {
-  if (on_strand()) return submit(*callback.release());
-  callback.release()->run(activity);
+void Consumer::run_in_order(StrandTask& task, Activity& activity) noexcept {
+  if (on_strand()) return submit(task);
+  task.run(activity);
 }
 
 }  // namespace cqrt::detail

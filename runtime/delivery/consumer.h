@@ -103,18 +103,24 @@ class Consumer {
   /// Keeps a movable queue, and its partners, at home until its callbacks are dropped.
   void pin();
   /// Runs `callback` after every handler call and callback started so far. Allocates nothing.
-  void run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept;
+  void run_in_order(std::unique_ptr<Callback> callback, Activity& activity) noexcept {
+    run_in_order(*callback.release(), activity);
+  }
+  void run_in_order(StrandTask& task, Activity& activity) noexcept;
   /// Passes the waiters' fences that are due, and asks to notify the core of the next progress that
   /// matters to it. `handed` counts the batches handed over.
   void watch_progress(std::uint64_t handed, bool paused);
 
   // In the strand's serial turn.
 
+  void after_callback() noexcept {
+    if (turn_follows_) request_turns();
+  }
   void set_source(Source* source) { strand_.source = source; }
   /// Returns whether a Lease has kept the buffer, which is then no longer the caller's.
   bool call_lent(BatchBuffer& buffer, Activity& activity) noexcept {
     handle(buffer, activity);
-    if (turn_follows_) request_turns();
+    after_callback();
     backlog_.finish_lent_batch();
     // Relaxed, as in call_inline.
     if (buffer.owners.load(std::memory_order_relaxed) == 0) return false;

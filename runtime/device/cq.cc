@@ -11,7 +11,14 @@ namespace {
 
 constexpr unsigned most_markers = 64;
 
+/// One for each of a QP's work queues, and more on a deep CQ, which many QPs may share.
+unsigned markers_for(unsigned depth) { return std::min(2 + depth / 512, most_markers); }
+
 }  // namespace
+
+unsigned Cq::deepest_with_markers(const DeviceState& device) {
+  return device.max_depth() - std::min(device.max_depth(), markers_for(device.max_depth()));
+}
 
 void Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
                 const std::string& label, bool own_channel) {
@@ -26,10 +33,9 @@ void Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned dep
   note_size(depth);
 }
 
-/// Adds room for markers if the device allows: one for each of a QP's work queues, and more on a
-/// deep CQ, which many QPs may share.
+/// Adds room for markers if the device allows.
 int Cq::size_for(unsigned depth) const {
-  const std::uint64_t wanted = std::uint64_t{depth} + std::min(2 + depth / 512, most_markers);
+  const std::uint64_t wanted = std::uint64_t{depth} + markers_for(depth);
   return static_cast<int>(
       std::min<std::uint64_t>({wanted, std::max(depth, device_->max_depth()), INT_MAX}));
 }

@@ -65,6 +65,9 @@ class Cq {
  public:
   explicit Cq(unsigned ack_batch) : acks_(ack_batch) {}
 
+  /// The greatest depth that leaves the device room for markers too.
+  static unsigned deepest_with_markers(const DeviceState& device);
+
   /// Makes the CQ, as DeviceState::create_cq does. Throws Error, starting with `label`.
   void create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
               const std::string& label, bool own_channel = false);

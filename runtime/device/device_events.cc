@@ -134,6 +134,16 @@ void DeviceEvents::remove_listener(const ibv_qp* qp) {
   qp_listeners_.erase(qp);
 }
 
+void DeviceEvents::add_listener(const ibv_srq* srq, const std::shared_ptr<SrqListener>& listener) {
+  const std::lock_guard lock(listeners_mutex_);
+  srq_listeners_.emplace(srq, listener);
+}
+
+void DeviceEvents::remove_listener(const ibv_srq* srq) {
+  const std::lock_guard lock(listeners_mutex_);
+  srq_listeners_.erase(srq);
+}
+
 void DeviceEvents::on_ready(std::uint32_t /*events*/) noexcept { read_pending(); }
 
 void DeviceEvents::read_pending() {
@@ -171,6 +181,11 @@ DeviceEvents::Notice DeviceEvents::copy_and_ack(ibv_async_event event) {
     const auto found = qp_listeners_.find(notice.event.qp);
     if (found != qp_listeners_.end()) notice.qp_listener = found->second;
   }
+  if (notice.event.srq != nullptr) {
+    const std::lock_guard lock(listeners_mutex_);
+    const auto found = srq_listeners_.find(notice.event.srq);
+    if (found != srq_listeners_.end()) notice.srq_listener = found->second;
+  }
   if (notice.event.qp != nullptr) last_wqe.note(notice.event.qp, notice.event.type);
   ibv_ack_async_event(&event);
   return notice;
@@ -191,6 +206,7 @@ void DeviceEvents::pass_on(const Notice& notice) {
   }
   for (const auto& listener : notice.listeners) listener->on_fault_event(event);
   if (const auto listener = notice.qp_listener.lock()) listener->on_qp_failed();
+  if (const auto listener = notice.srq_listener.lock()) listener->on_srq_event(event.type);
   if (!has_on_event_) return;
   services_->events.post(label_, [self = shared_from_this(), event] { self->tell_host(event); });
 }

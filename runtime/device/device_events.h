@@ -41,6 +41,15 @@ class QpListener {
   ~QpListener() = default;
 };
 
+/// Hears of one SRQ's events. Thread: the housekeeping thread's.
+class SrqListener {
+ public:
+  virtual void on_srq_event(ibv_event_type type) = 0;
+
+ protected:
+  ~SrqListener() = default;
+};
+
 /// A context's asynchronous events. Each is copied and acked before anyone is told, because an
 /// event that is not acked blocks the destruction of what it names.
 ///
@@ -68,6 +77,8 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
   bool add_listener(const ibv_qp* qp, const std::shared_ptr<QpListener>& listener);
   /// Call it before the QP is destroyed.
   void remove_listener(const ibv_qp* qp);
+  void add_listener(const ibv_srq* srq, const std::shared_ptr<SrqListener>& listener);
+  void remove_listener(const ibv_srq* srq);
 
   /// How many events have been sent on their way to `on_event`.
   [[nodiscard]] std::uint64_t sent_to_host() const { return sent_.load(); }
@@ -91,6 +102,7 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
     DeviceEvent event;
     std::vector<std::shared_ptr<CqListener>> listeners{};
     std::weak_ptr<QpListener> qp_listener{};
+    std::weak_ptr<SrqListener> srq_listener{};
   };
 
   void on_ready(std::uint32_t events) noexcept override;
@@ -110,6 +122,7 @@ class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, pr
   mutable std::mutex listeners_mutex_;
   std::unordered_map<ibv_cq*, std::weak_ptr<CqListener>> listeners_;
   std::unordered_map<const ibv_qp*, std::weak_ptr<QpListener>> qp_listeners_;
+  std::unordered_map<const ibv_srq*, std::weak_ptr<SrqListener>> srq_listeners_;
 
   std::mutex reading_mutex_;
   bool reading_ = false;

@@ -37,7 +37,10 @@ DeviceState::DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<S
   if (const int error = verbs_.query_device(context_.get(), attributes); error != 0) {
     throw call_failed(label(), "ibv_query_device", error);
   }
-  max_depth_ = static_cast<unsigned>(attributes.max_cqe);
+  limits_ = {.depth = static_cast<unsigned>(attributes.max_cqe),
+             .qp_requests = static_cast<unsigned>(attributes.max_qp_wr),
+             .buffers = static_cast<unsigned>(attributes.max_sge),
+             .srq_receives = static_cast<unsigned>(attributes.max_srq_wr)};
 }
 
 DeviceState::~DeviceState() {

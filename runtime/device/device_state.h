@@ -24,6 +24,13 @@ namespace cqrt::detail {
 /// Thread: any. Lifetime: shared by the host's handles and by each CQ until it is destroyed.
 class DeviceState {
  public:
+  struct Limits {
+    unsigned depth = 0;        ///< Of a CQ.
+    unsigned qp_requests = 0;  ///< In one work queue.
+    unsigned buffers = 0;      ///< Of one request.
+    unsigned srq_receives = 0;
+  };
+
   /// `context` owns nothing if it is borrowed. Throws Error.
   DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<Services> services,
               DeviceOptions options);
@@ -35,7 +42,8 @@ class DeviceState {
   [[nodiscard]] const std::string& name() const { return name_; }
   /// "device 'NAME'", for messages.
   [[nodiscard]] std::string label() const;
-  [[nodiscard]] unsigned max_depth() const { return max_depth_; }
+  [[nodiscard]] unsigned max_depth() const { return limits_.depth; }
+  [[nodiscard]] const Limits& limits() const { return limits_; }
   [[nodiscard]] const std::shared_ptr<Services>& services() const { return services_; }
   [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return events_; }
 
@@ -77,7 +85,7 @@ class DeviceState {
   const std::string name_;
   const std::shared_ptr<Services> services_;
   const std::shared_ptr<DeviceEvents> events_;
-  unsigned max_depth_ = 0;
+  Limits limits_;
   // These order nothing.
   std::atomic<unsigned> working_vector_ = 0;  // The last that took a CQ.
   std::atomic<bool> warned_of_moderation_ = false;

@@ -24,9 +24,13 @@ constexpr std::array providers = {
     Provider{.name = "efa",
              .returns_send_markers = false,
              .returns_receive_markers = false,
+             .signals_selectively = false,
              .rings = 16,
              .stale_entry_fails_poll = true},
-    Provider{.name = "erdma", .returns_send_markers = false, .returns_receive_markers = false},
+    Provider{.name = "erdma",
+             .returns_send_markers = false,
+             .returns_receive_markers = false,
+             .signals_selectively = false},
     Provider{.name = "hfi1", .returns_receive_markers = false},
     Provider{.name = "hns"},
     // `cq->cqe` is the size that was asked for, and the ring is larger.
@@ -36,15 +40,18 @@ constexpr std::array providers = {
     Provider{.name = "mlx5", .lazy_vectors = true, .longest_moderation = 4095us},
     Provider{.name = "qedr", .raises_last_wqe_event = false},
     Provider{.name = "rxe"},
+    // A send completes when it is handed to TCP, which may be before an earlier read has its data.
     Provider{.name = "siw",
              .returns_send_markers = false,
              .returns_receive_markers = false,
              .raises_last_wqe_event = false,
+             .signals_selectively = false,
              .may_repeat_destroy = false},
     Provider{.name = "soft"},
 };
 
-constexpr Provider unknown{.name = "unknown", .may_repeat_destroy = false};
+constexpr Provider unknown{
+    .name = "unknown", .signals_selectively = false, .may_repeat_destroy = false};
 
 /// "mlx5" for libmlx5.so.1 or libmlx5-rdmav34.so. A device's own name would not do, since udev and
 /// administrators change it.
@@ -84,6 +91,7 @@ std::string Provider::describe() const {
     if (holds) text += "; " + trait;
   };
   add_if(polling_flushes, "a draining QP's queues are polled");
+  add_if(!signals_selectively, "endpoints signal every send");
   add_if(!may_repeat_destroy, "a CQ that is closed before its QPs are destroyed is leaked");
   add_if(!may_resize, "CQs are not resized");
   add_if(rings > 1, "a CQ may hold more than its size");

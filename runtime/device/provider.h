@@ -28,6 +28,10 @@ struct Provider {
   /// ibv_poll_cq makes up the flushes, so no event tells of them.
   bool polling_flushes = false;
 
+  /// It takes unsignalled sends, completes all sends in order, and gives an entry to each that
+  /// fails or is flushed. So an entry shows that the unsignalled sends before it have succeeded.
+  bool signals_selectively = true;
+
   /// A refused ibv_destroy_cq leaves the CQ as it was.
   bool may_repeat_destroy = true;
   /// A refused ibv_resize_cq does so too.

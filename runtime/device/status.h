@@ -32,14 +32,24 @@ int status_of(const auto& call) {
   return error;
 }
 
-inline int post_request(ibv_qp* qp, ibv_send_wr& request) {
-  ibv_send_wr* refused = nullptr;
-  return status_of([&] { return ibv_post_send(qp, &request, &refused); });
+// These leave `refused` at the first request of the list that was not taken, if the provider says.
+
+inline int post_list(ibv_qp* qp, ibv_send_wr& first, ibv_send_wr*& refused) {
+  return status_of([&] { return ibv_post_send(qp, &first, &refused); });
 }
 
-inline int post_request(ibv_qp* qp, ibv_recv_wr& request) {
-  ibv_recv_wr* refused = nullptr;
-  return status_of([&] { return ibv_post_recv(qp, &request, &refused); });
+inline int post_list(ibv_qp* qp, ibv_recv_wr& first, ibv_recv_wr*& refused) {
+  return status_of([&] { return ibv_post_recv(qp, &first, &refused); });
+}
+
+inline int post_list(ibv_srq* srq, ibv_recv_wr& first, ibv_recv_wr*& refused) {
+  return status_of([&] { return ibv_post_srq_recv(srq, &first, &refused); });
+}
+
+template <typename Request>
+int post_request(ibv_qp* qp, Request& request) {
+  Request* refused = nullptr;
+  return post_list(qp, request, refused);
 }
 
 }  // namespace cqrt::detail

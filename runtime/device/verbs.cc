@@ -44,6 +44,19 @@ constexpr Verbs system_verbs{
       return from_status(ibv_get_cq_event(channel, &cq, &cq_context));
     },
     .ack_cq_events = ibv_ack_cq_events,
+    .reg_mr = [](ibv_pd* pd, void* address, std::size_t length, unsigned access, ibv_mr*& mr) {
+      return from_pointer(ibv_reg_mr(pd, address, length, access), mr);
+    },
+    .dereg_mr = [](ibv_mr* mr) { return from_status(ibv_dereg_mr(mr)); },
+    .create_srq = [](ibv_pd* pd, const ibv_srq_init_attr& attributes, ibv_srq*& srq) {
+      ibv_srq_init_attr writable = attributes;
+      return from_pointer(ibv_create_srq(pd, &writable), srq);
+    },
+    .limit_srq = [](ibv_srq* srq, std::uint32_t limit) {
+      ibv_srq_attr attributes{.max_wr = 0, .max_sge = 0, .srq_limit = limit};
+      return from_status(ibv_modify_srq(srq, &attributes, IBV_SRQ_LIMIT));
+    },
+    .destroy_srq = [](ibv_srq* srq) { return from_status(ibv_destroy_srq(srq)); },
     .modify_qp = [](ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
       ibv_qp_attr writable = attributes;
       return from_status(ibv_modify_qp(qp, &writable, mask));
@@ -66,6 +79,11 @@ constexpr Verbs soft_verbs{
     .get_cq_event = [](ibv_comp_channel* from,
                        ibv_cq*& cq) { return soft::Channel::of(from).get(cq); },
     .ack_cq_events = [](ibv_cq* cq, unsigned count) { soft::Cq::of(cq).ack(count); },
+    .reg_mr = soft::reg_mr,
+    .dereg_mr = soft::dereg_mr,
+    .create_srq = soft::create_srq,
+    .limit_srq = soft::limit_srq,
+    .destroy_srq = soft::destroy_srq,
     .modify_qp = soft::modify_qp,
     .query_qp = soft::query_qp,
     .get_async_event = soft::get_async_event,
@@ -75,6 +93,12 @@ constexpr Verbs soft_verbs{
 
 const Verbs& Verbs::of(const ibv_context* context) {
   return soft::is_soft(context) ? soft_verbs : system_verbs;
+}
+
+bool is_in_error_state(ibv_qp* qp) {
+  ibv_qp_state state{};
+  ibv_qp_cap sizes{};
+  return Verbs::of(qp->context).query_qp(qp, state, sizes) == 0 && state == IBV_QPS_ERR;
 }
 
 }  // namespace cqrt::detail

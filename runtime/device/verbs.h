@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace cqrt::detail {
@@ -30,11 +31,22 @@ struct Verbs {
   int (*get_cq_event)(ibv_comp_channel* channel, ibv_cq*& cq);
   void (*ack_cq_events)(ibv_cq* cq, unsigned count);
 
+  int (*reg_mr)(ibv_pd* pd, void* address, std::size_t length, unsigned access, ibv_mr*& mr);
+  int (*dereg_mr)(ibv_mr* mr);
+
+  int (*create_srq)(ibv_pd* pd, const ibv_srq_init_attr& attributes, ibv_srq*& srq);
+  /// Asks for one IBV_EVENT_SRQ_LIMIT_REACHED, when fewer than `limit` receives are left.
+  int (*limit_srq)(ibv_srq* srq, std::uint32_t limit);
+  int (*destroy_srq)(ibv_srq* srq);
+
   int (*modify_qp)(ibv_qp* qp, const ibv_qp_attr& attributes, int mask);
   int (*query_qp)(ibv_qp* qp, ibv_qp_state& state, ibv_qp_cap& sizes);
 
   /// ibv_ack_async_event touches only the public structs, so it serves every device as it is.
   int (*get_async_event)(ibv_context* context, ibv_async_event& event);
 };
+
+/// Asks the device. False if that does not say.
+bool is_in_error_state(ibv_qp* qp);
 
 }  // namespace cqrt::detail

@@ -17,8 +17,8 @@ constexpr Duration slowest_retry = std::chrono::seconds(1);
 }  // namespace
 
 struct Closer::Disposal {
-  SpentCq cq;               // The destroy thread's while an attempt is under way.
-  SharedQueue unannounced;  // The housekeeping thread's. Null once `on_closed` is on its way.
+  SpentCq cq;                // The destroy thread's while an attempt is under way.
+  QueuePointer unannounced;  // The housekeeping thread's. Null once `on_closed` is on its way.
   Duration retry_delay = first_retry;
   bool leaked = false;  // The housekeeping thread's copy of what `cq` said last.
 };
@@ -32,7 +32,7 @@ void Closer::request(QueueState& queue) noexcept {
 
 /// 2. The core waits until every call that the queue accepted has released its hold. Then it polls
 /// what is left in the CQ.
-void Closer::poll_rest_if_sealed(const SharedQueue& queue) {
+void Closer::poll_rest_if_sealed(const QueuePointer& queue) {
   if (queue->lifecycle.step() != CloseStep::holds || !queue->lifecycle.sealed()) return;
   queue->lifecycle.advance(CloseStep::last_polls);
   queue->poller->poll_rest([this, queue] { await_handlers(queue); });
@@ -40,7 +40,7 @@ void Closer::poll_rest_if_sealed(const SharedQueue& queue) {
 
 /// 3. The core sends the waiters away, and sends a callback after the last batch. Until that has
 /// run, handlers may still use the CQ or be destroying its QPs.
-void Closer::await_handlers(const SharedQueue& queue) {
+void Closer::await_handlers(const QueuePointer& queue) {
   queue->lifecycle.advance(CloseStep::handlers);
   if (WaitList* const waiters = queue->consumer.waiters()) waiters->end(ECANCELED);
   queue->run_in_order(
@@ -48,7 +48,8 @@ void Closer::await_handlers(const SharedQueue& queue) {
 }
 
 /// 4. The core gives up the token, acks the CQ's events and lets go of the queue.
-void Closer::leave_core(const SharedQueue& queue) {
+void Closer::leave_core(const QueuePointer& queue) {
+  queue->detach_timers();
   PollToken token = std::exchange(queue->poller, nullptr)->detach();
   auto disposal = std::make_shared<Disposal>(Disposal{queue->cq.withdraw(std::move(token)), queue});
   queue->lifecycle.advance(CloseStep::destroy);
@@ -89,7 +90,7 @@ void Closer::conclude(const std::shared_ptr<Disposal>& disposal, int error) {
 /// 7. The housekeeping thread sends the first outcome to the core, which puts the last callback
 /// behind any that reports an error.
 void Closer::announce(Disposal& disposal, int error) {
-  const SharedQueue queue = std::move(disposal.unannounced);
+  const QueuePointer queue = std::move(disposal.unannounced);
   if (!queue) return;
   if (error != 0) {
     const char* cause = "";
@@ -111,7 +112,7 @@ void Closer::announce(Disposal& disposal, int error) {
 
 /// 8. The thread that runs the queue's callbacks calls `on_closed` and destroys them all. Last, the
 /// housekeeping thread takes the queue out of the registry, which the Runtime's end waits for.
-void Closer::finish(const SharedQueue& queue, int error) {
+void Closer::finish(const QueuePointer& queue, int error) {
   try {
     queue->consumer.call_on_closed(error == 0 ? std::error_code() : errno_code(error));
   } catch (...) {

@@ -15,7 +15,7 @@ namespace cqrt::detail {
 /// Thread: `start` and `stop` are called while the housekeeping thread is not running.
 class Closer {
  public:
-  using SharedQueue = std::shared_ptr<QueueState>;
+  using QueuePointer = std::shared_ptr<QueueState>;
 
   Closer(std::shared_ptr<Services> services, QueueRegistry& registry)
       : services_(std::move(services)), registry_(registry), destroys_(*services_) {}
@@ -26,7 +26,7 @@ class Closer {
 
   static void request(QueueState& queue) noexcept;
   /// The core calls this whenever it reconsiders a queue.
-  void poll_rest_if_sealed(const SharedQueue& queue);
+  void poll_rest_if_sealed(const QueuePointer& queue);
 
   /// What a closing queue waits for, in words.
   static const char* awaited_by(const QueueState& queue);
@@ -34,12 +34,12 @@ class Closer {
  private:
   struct Disposal;
 
-  void await_handlers(const SharedQueue& queue);
-  void leave_core(const SharedQueue& queue);
+  void await_handlers(const QueuePointer& queue);
+  void leave_core(const QueuePointer& queue);
   void try_destroy(const std::shared_ptr<Disposal>& disposal);
   void conclude(const std::shared_ptr<Disposal>& disposal, int error);
   void announce(Disposal& disposal, int error);
-  void finish(const SharedQueue& queue, int error);
+  void finish(const QueuePointer& queue, int error);
 
   const std::shared_ptr<Services> services_;
   QueueRegistry& registry_;

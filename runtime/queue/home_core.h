@@ -26,8 +26,9 @@ class HomeCore {
   [[nodiscard]] virtual bool has_turn_hook() const = 0;
   /// Has the core take a turn, which sees what the caller wrote. Lock-free, and allocates nothing.
   virtual void request_turn() noexcept = 0;
-  /// Only for use on the core.
+  /// These two are only for use on the core.
   virtual Activity& activity() = 0;
+  virtual Timers& timers() = 0;
   /// One of its queues has closed, and no longer counts as one of them.
   virtual void note_closed() = 0;
 

@@ -5,6 +5,7 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/queue/queue_timers.h"
 
 namespace cqrt::detail {
 
@@ -17,6 +18,8 @@ QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool po
       consumer(*this, id, options, home_->site(pooled), pooled,
                options.with ? &Access::state(options.with)->consumer : nullptr,
                home_->has_turn_hook()) {}
+
+QueueState::~QueueState() { delete timers_.load(); }
 
 std::string QueueState::label_for(std::uint64_t id, const std::string& name) {
   return "queue " + (name.empty() ? "#" + std::to_string(id) : quote(name));
@@ -68,6 +71,17 @@ std::error_code QueueState::resize(unsigned depth) {
   if (error == 0) notify_core();
   release(Hold::call);
   return error == 0 ? std::error_code() : errno_code(error);
+}
+
+QueueTimers& QueueState::timers() {
+  QueueTimers* existing = timers_.load();
+  if (existing != nullptr) return *existing;
+  auto made = std::make_unique<QueueTimers>(*this);
+  return timers_.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+}
+
+void QueueState::detach_timers() {
+  if (QueueTimers* const timers = timers_.load()) timers->detach();
 }
 
 void QueueState::retain_waiters() noexcept {

@@ -18,6 +18,8 @@
 
 namespace cqrt::detail {
 
+class QueueTimers;
+
 /// A queue: its identity, its parts, and the requests that other threads make of its core.
 ///
 /// Thread: any, unless a member says otherwise. Lifetime: shared by the host's handles and, until
@@ -31,6 +33,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   /// pool. The CQ has yet to be created.
   QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool pooled, QueueOptions options,
              unsigned ack_batch);
+  ~QueueState();
 
   [[nodiscard]] std::uint64_t id() const { return consumer.queue_id(); }
   [[nodiscard]] const std::string& name() const { return name_; }
@@ -55,6 +58,11 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
         std::make_unique<Consumer::Callback>(consumer, shared_from_this(), std::move(callback)),
         home_->activity());
   }
+
+  /// Makes them at the first call, since most queues have none.
+  QueueTimers& timers();
+  /// On the core, when the queue leaves it.
+  void detach_timers();
 
   // These span a fence or a retirement: see WaitList::retain.
   void retain_waiters() noexcept;
@@ -86,6 +94,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   const std::string name_;
   const std::shared_ptr<HomeCore> home_;  // Before the consumer, which borrows its buffers.
   std::shared_ptr<QueueState> self_while_mailed_;
+  std::atomic<QueueTimers*> timers_ = nullptr;  // Owned. seq_cst: a load pairs with the exchange.
   [[no_unique_address]] Lane lane_;  // For its posts and fences. The next three fill its padding.
   std::atomic<bool> notice_sent_ = false;
   std::atomic_flag resizing_;  // A lock.

@@ -302,6 +302,15 @@ int create_srq(ibv_pd* pd, const ibv_srq_init_attr& attributes, ibv_srq*& srq) {
   });
 }
 
+int limit_srq(ibv_srq* srq, std::uint32_t limit) {
+  // Not one of the calls that fail_call counts, whose numbers a test has worked out beforehand.
+  if (Device::of(srq->context).faults.dead()) return EIO;
+  Srq& self = Srq::of(srq);
+  const std::lock_guard lock(self.receives.lock);
+  self.limit = limit;
+  return 0;
+}
+
 int destroy_srq(ibv_srq* srq) {
   Srq& doomed = Srq::of(srq);
   return destroy(doomed, Call::destroy_srq,

@@ -26,6 +26,7 @@ int modify_cq(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us);
 int destroy_cq(ibv_cq* cq);
 
 int create_srq(ibv_pd* pd, const ibv_srq_init_attr& attributes, ibv_srq*& srq);
+int limit_srq(ibv_srq* srq, std::uint32_t limit);  ///< ibv_modify_srq with IBV_SRQ_LIMIT.
 int destroy_srq(ibv_srq* srq);
 int create_qp(ibv_pd* pd, const ibv_qp_init_attr& attributes, ibv_qp*& qp);
 int modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask);

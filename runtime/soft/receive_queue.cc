@@ -32,6 +32,12 @@ ReceiveQueue::Receive ReceiveQueue::pop() {
   return receive;
 }
 
+void Srq::report_limit() {
+  limit = 0;
+  owner->async_events.raise({.element = {.srq = this}, .event_type = IBV_EVENT_SRQ_LIMIT_REACHED},
+                            &async_tally);
+}
+
 int Srq::post_recv(ibv_recv_wr*& request) {
   Followup followup(*owner);
   const std::lock_guard lock(receives.lock);

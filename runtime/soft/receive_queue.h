@@ -27,6 +27,7 @@ class ReceiveQueue {
   /// Leaves `request` at the one that it refuses.
   int post(ibv_recv_wr*& request, Followup& followup);
   [[nodiscard]] bool empty() const { return count_ == 0; }
+  [[nodiscard]] std::size_t size() const { return count_; }
   Receive pop();
   void clear() { count_ = 0; }
   /// The next post moves that QP on.
@@ -50,9 +51,12 @@ struct Srq : ibv_srq, Object {
   static Srq& of(ibv_srq* srq) { return *static_cast<Srq*>(srq); }
 
   int post_recv(ibv_recv_wr*& request);
+  /// Raises IBV_EVENT_SRQ_LIMIT_REACHED, and clears the limit. Needs the receives' lock.
+  void report_limit();
 
   AsyncTally async_tally;
   ReceiveQueue receives;
+  std::uint32_t limit = 0;  ///< The receives' lock guards it.
 };
 
 }  // namespace cqrt::soft

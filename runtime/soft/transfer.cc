@@ -129,6 +129,9 @@ Transfer::Outcome Transfer::deliver(const ibv_send_wr& request, std::uint32_t le
   const bool writes = request.opcode == IBV_WR_RDMA_WRITE_WITH_IMM;
   if (writes && write(request, length) != IBV_WC_SUCCESS) return IBV_WC_REM_ACCESS_ERR;
   const ReceiveQueue::Receive receive = receives.pop();
+  if (peer_->srq != nullptr && receives.size() < Srq::of(peer_->srq).limit) [[unlikely]] {
+    Srq::of(peer_->srq).report_limit();
+  }
   const ibv_wc_status status = writes ? IBV_WC_SUCCESS : fill(receive, buffers_of(request), length);
   if (status != IBV_WC_SUCCESS) {
     peer_->state_ = IBV_QPS_ERR;

@@ -1,0 +1,141 @@
+#include "runtime/connection/shared_queue.h"
+
+#include "runtime/connection/srq_pool.h"
+
+namespace cqrt::detail {
+
+void SharedQueue::add(const std::shared_ptr<SharedEndpoint>& endpoint,
+                      std::shared_ptr<SrqPool> pool) {
+  const std::lock_guard lock(mutex_);
+  endpoints_.insert(endpoint.get());
+  if (pool) {
+    try {
+      endpoint->receive_from(pool, tray_);
+    } catch (...) {
+      endpoints_.erase(endpoint.get());
+      throw;
+    }
+  }
+  newcomers_pool_ = std::move(pool);
+  endpoint->keep_itself();
+  newcomers_.push(*endpoint);
+  // Last, since the endpoint may close as soon as it hears that its QP has failed.
+  if (!endpoint->listen() || closing_) endpoint->close();
+}
+
+void SharedQueue::end_open(QueueState& queue) noexcept {
+  opens_.fetch_sub(1);
+  if (!has_strays_.load()) return;
+  // Refused only by a closing queue, whose `on_closed` places them.
+  queue.post([self = shared_from_this()] {
+    FirstException thrown;
+    self->place_strays(*CallbackScope::current(), thrown);
+    thrown.rethrow();
+  });
+}
+
+void SharedQueue::close_endpoints() noexcept {
+  const std::lock_guard lock(mutex_);
+  if (std::exchange(closing_, true)) return;
+  for (SharedEndpoint* const endpoint : endpoints_) endpoint->close();
+}
+
+void SharedQueue::admit_newcomers() {
+  if (newcomers_.empty()) [[likely]] {
+    return;
+  }
+  Fifo<SharedEndpoint> arrivals;
+  {
+    const std::lock_guard lock(mutex_);
+    newcomers_.take_all(arrivals);
+    pool_ = std::move(newcomers_pool_);
+  }
+  tray_.pool = pool_.get();
+  while (SharedEndpoint* const endpoint = arrivals.pop()) table_.add(*endpoint);
+}
+
+void SharedQueue::remove(SharedEndpoint& endpoint) noexcept {
+  admit_newcomers();
+  table_.remove(endpoint);
+  {
+    const std::lock_guard lock(mutex_);
+    endpoints_.erase(&endpoint);
+  }
+  if (table_.empty()) pool_.reset();
+  landlord_.give_back(id_, endpoint.entries());
+}
+
+void SharedQueue::on_completions(Batch batch) {
+  CallbackScope scope(*BatchBuffer::of(batch.begin()).consumer);
+  FirstException thrown;
+  admit_newcomers();
+  for (const ibv_wc& entry : batch) {
+    if (tag_of(entry.wr_id) == Tag::message) {
+      on_receive(entry, scope, thrown);
+    } else {
+      // No wr_id is followed before an endpoint has found it among its own, so a late entry for an
+      // operation that was given up does no harm.
+      table_.find(entry.qp_num, [&](SharedEndpoint& endpoint) {
+        return endpoint.on_operation(entry, scope, thrown);
+      });
+    }
+  }
+  thrown.rethrow();
+}
+
+/// Null if the buffer is not one that this queue's endpoints have posted.
+[[gnu::always_inline]] inline SharedEndpoint* SharedQueue::recipient_of(
+    const ibv_wc& entry, bool even_if_destroyed) const {
+  const std::uint64_t buffer = address_of(entry.wr_id);
+  if (pool_ == nullptr || !pool_->owns(buffer)) {
+    return table_.find(entry.qp_num, [&](const SharedEndpoint& each) { return each.owns(buffer); });
+  }
+  return table_.find(entry.qp_num, [&](const SharedEndpoint& each) {
+    return even_if_destroyed || each.qp() != nullptr;
+  });
+}
+
+[[gnu::always_inline]] inline void SharedQueue::on_receive(const ibv_wc& entry,
+                                                           CallbackScope& scope,
+                                                           FirstException& thrown) {
+  SharedEndpoint* const endpoint =
+      strays_.empty() ? recipient_of(entry, /*even_if_destroyed=*/false) : nullptr;
+  if (endpoint != nullptr) [[likely]] {
+    return endpoint->on_receive(entry, scope, thrown);
+  }
+  strays_.push_back(entry);
+  place_strays(scope, thrown);
+}
+
+/// A QP on an SRQ can get messages as soon as it is connected, which the host may do in
+/// `create_qp`.
+void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown) {
+  has_strays_.store(true);
+  const bool more_may_come = opens_.load() != 0;
+  admit_newcomers();
+  std::erase_if(strays_, [&](const ibv_wc& entry) {
+    SharedEndpoint* endpoint = recipient_of(entry, /*even_if_destroyed=*/false);
+    if (endpoint == nullptr && more_may_come) return false;
+    if (endpoint == nullptr) endpoint = recipient_of(entry, /*even_if_destroyed=*/true);
+    if (endpoint != nullptr) {
+      endpoint->on_receive(entry, scope, thrown);
+    } else if (pool_ != nullptr && pool_->owns(address_of(entry.wr_id))) {
+      tray_.add_unused(entry);
+      scope.defer(tray_);
+    }
+    return true;
+  });
+  has_strays_.store(!strays_.empty());
+}
+
+void SharedQueue::on_closed(FirstException& thrown) {
+  place_strays(*CallbackScope::current(), thrown);
+  std::vector<std::shared_ptr<EndpointState>> left;
+  {
+    const std::lock_guard lock(mutex_);
+    for (SharedEndpoint* const endpoint : endpoints_) left.push_back(endpoint->shared_from_this());
+  }
+  for (const auto& endpoint : left) endpoint->end(thrown);
+}
+
+}  // namespace cqrt::detail

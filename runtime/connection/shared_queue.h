@@ -1,0 +1,77 @@
+#pragma once
+
+#include <cqrt/connections.h>
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_set>
+#include <utility>
+#include <vector>
+
+#include "runtime/connection/endpoint_table.h"
+#include "runtime/connection/shared_endpoint.h"
+
+namespace cqrt::detail {
+
+/// One of the queues of a SharedQueues: its endpoints, and the callbacks that take each entry to
+/// its endpoint. At any time, those of its endpoints that have an SRQ have the same one.
+///
+/// Thread: any, but the `on_` calls belong to the queue's callbacks.
+class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
+                          public SharedEndpoint::Home {
+ public:
+  /// Gets back the room that was reserved on a queue.
+  class Landlord {
+   public:
+    virtual void give_back(std::uint64_t id, unsigned entries) noexcept = 0;
+
+   protected:
+    ~Landlord() = default;
+  };
+
+  /// `landlord` knows it by `id`, and must live until the queue has closed.
+  SharedQueue(Landlord& landlord, std::uint64_t id) : landlord_(landlord), id_(id) {}
+
+  /// These two span the creation of a QP, which may get messages before its endpoint is added. The
+  /// caller holds the queue.
+  void begin_open() { opens_.fetch_add(1); }
+  void end_open(QueueState& queue) noexcept;
+  /// `pool` is null unless it has an SRQ. If this throws, it has done nothing.
+  void add(const std::shared_ptr<SharedEndpoint>& endpoint, std::shared_ptr<SrqPool> pool);
+  /// For those that are added later too.
+  void close_endpoints() noexcept;
+
+  void on_completions(Batch batch);
+  /// Some are left if the queue was closed through its QueueRef, or by the Runtime's end.
+  void on_closed(FirstException& thrown);
+
+ private:
+  void remove(SharedEndpoint& endpoint) noexcept override;
+  void admit_newcomers();
+  void on_receive(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
+  [[nodiscard]] SharedEndpoint* recipient_of(const ibv_wc& entry, bool even_if_destroyed) const;
+  void place_strays(CallbackScope& scope, FirstException& thrown);
+
+  // The queue's callbacks'.
+  EndpointTable table_;
+  std::shared_ptr<SrqPool> pool_;  // While it has endpoints.
+  ReturnTray tray_;
+  std::vector<ibv_wc> strays_;  // Receives whose endpoint may be one that is being opened.
+
+  // seq_cst: an open adds its endpoint, counts down and reads the flag, while a callback sets the
+  // flag, reads the count and takes the newcomers. So one of them sees to the strays.
+  Inbox<SharedEndpoint> newcomers_;
+  std::atomic<unsigned> opens_ = 0;
+  std::atomic<bool> has_strays_ = false;
+
+  Landlord& landlord_;
+  const std::uint64_t id_;
+  std::mutex mutex_;  // Taken before an endpoint's.
+  std::unordered_set<SharedEndpoint*> endpoints_;
+  std::shared_ptr<SrqPool> newcomers_pool_;
+  bool closing_ = false;
+};
+
+}  // namespace cqrt::detail
