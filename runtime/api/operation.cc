@@ -110,7 +110,7 @@ Endpoint::Endpoint(const OperationQueue& queue, ibv_qp* qp, std::function<void(i
           .destroy_qp = std::move(destroy_qp),
           .on_closed = std::move(on_closed)},
       queue.endpoints_);
-  const int error = queue.endpoints_->add(state, qp);
+  const int error = queue.endpoints_->add(state);
   if (error == EEXIST) refuse(EINVAL, "the QP already has an Endpoint; copy that handle");
   if (error != 0) refuse(error, closed);
   state_ = std::move(state);

@@ -13,12 +13,12 @@ constexpr Duration wariness = std::chrono::seconds(10);
 
 }  // namespace
 
-int EndpointSet::add(const std::shared_ptr<AdoptedEndpoint>& endpoint, const ibv_qp* qp) {
+int EndpointSet::add(const std::shared_ptr<AdoptedEndpoint>& endpoint) {
   const std::lock_guard lock(mutex_);
   if (refusal_ != 0) return refusal_;
   // Made first, so that nothing can fail once the endpoint listens.
   Endpoints added{{endpoint->qp_num(), endpoint}};
-  if (!device_->add_listener(qp, endpoint)) return EEXIST;
+  if (!endpoint->listen()) return EEXIST;
   endpoints_.merge(added);
   return 0;
 }

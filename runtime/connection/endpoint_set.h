@@ -22,11 +22,11 @@ class AdoptedEndpoint;
 /// Thread: any, but for the `on_` calls, which belong to the queue's callbacks.
 class EndpointSet {
  public:
-  explicit EndpointSet(std::shared_ptr<DeviceEvents> device) : device_(std::move(device)) {}
+  explicit EndpointSet(std::shared_ptr<DeviceEvents> events) : events_(std::move(events)) {}
 
-  [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return device_; }
+  [[nodiscard]] const std::shared_ptr<DeviceEvents>& events() const { return events_; }
   /// Returns why not, or 0.
-  int add(const std::shared_ptr<AdoptedEndpoint>& endpoint, const ibv_qp* qp);
+  int add(const std::shared_ptr<AdoptedEndpoint>& endpoint);
   void remove(const AdoptedEndpoint& endpoint);
   /// An operation is completed in software. A device that did not drain its QP may be faulty enough
   /// to complete it as well, so for a while no entry is trusted.
@@ -46,7 +46,7 @@ class EndpointSet {
   bool is_stale(const ibv_wc& completion);
   void note_hosts_failure(const ibv_wc& completion);
 
-  const std::shared_ptr<DeviceEvents> device_;
+  const std::shared_ptr<DeviceEvents> events_;
   // Relaxed: it is set by a callback that runs alone, and parallel handlers only clear it.
   std::atomic<Time> wary_until_{};
 

@@ -1,6 +1,5 @@
 #include "runtime/connection/endpoint_state.h"
 
-#include <new>
 #include <utility>
 
 #include "runtime/base/text.h"
@@ -43,12 +42,6 @@ EndpointStats EndpointState::stats() const {
 
 void EndpointState::warn(const std::string& text) const {
   queue_->home().services().log.write(LogLevel::warning, label() + ": " + text);
-}
-
-bool EndpointState::listen() noexcept try {
-  return events_->add_listener(qp(), shared_from_this());
-} catch (const std::bad_alloc&) {
-  return false;
 }
 
 bool EndpointState::qp_has_failed() {

@@ -44,8 +44,8 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   [[nodiscard]] std::string label() const;
   [[nodiscard]] EndpointStats stats() const;
 
-  /// Has it close when its QP fails. False if the QP has a listener, or there is no memory.
-  bool listen() noexcept;
+  /// Has it close when its QP fails. False if another endpoint has the QP.
+  bool listen() { return events_->add_listener(qp(), shared_from_this()); }
 
   // These return 0 or an errno value.
   virtual int post(Operation& operation, const ibv_send_wr& request, Time deadline) noexcept = 0;

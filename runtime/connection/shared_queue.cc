@@ -8,19 +8,18 @@ void SharedQueue::add(const std::shared_ptr<SharedEndpoint>& endpoint,
                       std::shared_ptr<SrqPool> pool) {
   const std::lock_guard lock(mutex_);
   endpoints_.insert(endpoint.get());
-  if (pool) {
-    try {
-      endpoint->receive_from(pool, tray_);
-    } catch (...) {
-      endpoints_.erase(endpoint.get());
-      throw;
-    }
+  try {
+    if (pool) endpoint->receive_from(pool, tray_);
+    endpoint->listen();
+  } catch (...) {
+    endpoint->recipient().leave();
+    endpoints_.erase(endpoint.get());
+    throw;
   }
   newcomers_pool_ = std::move(pool);
   endpoint->keep_itself();
   newcomers_.push(*endpoint);
-  // Last, since the endpoint may close as soon as it hears that its QP has failed.
-  if (!endpoint->listen() || closing_) endpoint->close();
+  if (closing_) endpoint->close();
 }
 
 void SharedQueue::end_open(QueueState& queue) noexcept {
@@ -55,12 +54,13 @@ void SharedQueue::admit_newcomers() {
 }
 
 void SharedQueue::remove(SharedEndpoint& endpoint) noexcept {
-  admit_newcomers();
-  table_.remove(endpoint);
   {
+    // First, since an endpoint whose QP fails at once can get here while `add` is still under way.
     const std::lock_guard lock(mutex_);
     endpoints_.erase(&endpoint);
   }
+  admit_newcomers();
+  table_.remove(endpoint);
   if (table_.empty()) pool_.reset();
   landlord_.give_back(id_, endpoint.entries());
 }

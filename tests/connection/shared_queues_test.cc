@@ -273,7 +273,7 @@ TEST(SharedQueuesTest, AQueueThatFailsTakesOnlyItsOwnEndpointsAndIsReplaced) {
   Site site(with_cqs_of(64));
   const Connection doomed = site.connect({.sends = 15}, {.sends = 15});
   const Connection other = site.connect({.sends = 15}, {.sends = 15});
-  ASSERT_FALSE(site.send(doomed.near, 0));
+  ASSERT_FALSE(site.receive(doomed.near, 0));
   site.rig.soft->overrun(doomed.near.queue().cq());
 
   ASSERT_TRUE(eventually([&] { return site.queues.queues().size() == 1; }));
