@@ -17,7 +17,7 @@ class Housekeeper {
 
   /// `on_thread_start` runs first on the thread. Throws Error.
   void start(const std::function<void()>& on_thread_start);
-  /// Delivers the remaining messages, and refuses later ones.
+  /// Delivers the remaining mails, and refuses later ones.
   void stop();
 
  private:

@@ -8,7 +8,7 @@
 namespace cqrt::detail {
 namespace {
 
-constexpr unsigned messages_per_turn = 64;
+constexpr unsigned mails_per_turn = 64;
 
 class FunctionMail final : public Mail {
  public:
@@ -27,50 +27,50 @@ class FunctionMail final : public Mail {
 
 Mailbox::Mailbox() : signal_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd") {}
 
-bool Mailbox::send(Mail& message) {
-  if (!inbox_.push_unless_marked(message)) return false;
-  // seq_cst, against prepare_to_sleep: either the loop sees the message or this sees the flag.
+bool Mailbox::send(Mail& mail) {
+  if (!inbox_.push_unless_marked(mail)) return false;
+  // seq_cst, against prepare_to_sleep: either the loop sees the mail or this sees the flag.
   if (sleeping_.load() && sleeping_.exchange(false)) eventfd_write(signal_.get(), 1);
   return true;
 }
 
 bool Mailbox::post(std::function<void()> function, Lane* lane) {
-  auto* const message = new FunctionMail(std::move(function));
-  message->lane = lane;
-  if (send(*message)) return true;
-  delete message;
+  auto* const mail = new FunctionMail(std::move(function));
+  mail->lane = lane;
+  if (send(*mail)) return true;
+  delete mail;
   return false;
 }
 
 void Mailbox::line_up(Fifo<Mail> arrivals) {
-  while (Mail* const message = arrivals.pop()) {
-    Lane* const lane = message->lane;
-    if (lane != nullptr && lane->in_line == messages_per_turn) {
-      lane->held_back.push(*message);
+  while (Mail* const mail = arrivals.pop()) {
+    Lane* const lane = mail->lane;
+    if (lane != nullptr && lane->in_line == mails_per_turn) {
+      lane->held_back.push(*mail);
       continue;
     }
     if (lane != nullptr) ++lane->in_line;
-    backlog_.push(*message);
+    backlog_.push(*mail);
   }
 }
 
 void Mailbox::deliver_first() {
-  Mail& message = *backlog_.pop();
-  if (Lane* const lane = message.lane) {
+  Mail& mail = *backlog_.pop();
+  if (Lane* const lane = mail.lane) {
     if (Mail* const follower = lane->held_back.pop()) {
       backlog_.push(*follower);
     } else {
       --lane->in_line;
     }
   }
-  message.deliver();
+  mail.deliver();
 }
 
 void Mailbox::deliver_some(const ForkGuard& fork) {
   Fifo<Mail> arrivals;
   inbox_.take_all(arrivals);
   line_up(arrivals);
-  for (unsigned count = 0; count < messages_per_turn && !backlog_.empty() && !fork.in_child();
+  for (unsigned count = 0; count < mails_per_turn && !backlog_.empty() && !fork.in_child();
        ++count) {
     deliver_first();
   }

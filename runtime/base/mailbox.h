@@ -11,10 +11,10 @@ namespace cqrt::detail {
 
 class Mail;
 
-/// The messages of one source that can flood a mailbox, such as a queue's posts. Only a turn's
-/// worth of them stands in line at a time, so other messages pass the rest.
+/// The mails of one source that can flood a mailbox, such as a queue's posts. Only a turn's
+/// worth of them stands in line at a time, so other mails pass the rest.
 ///
-/// Thread: the loop's. Lifetime: it must outlive its messages.
+/// Thread: the loop's. Lifetime: it must outlive its mails.
 struct Lane {
   Fifo<Mail> held_back;
   unsigned in_line = 0;
@@ -26,7 +26,7 @@ class Mail {
   Mail(const Mail&) = delete;
   Mail& operator=(const Mail&) = delete;
 
-  /// The mailbox does not touch the message again, so it may delete or resend itself.
+  /// The mailbox does not touch the mail again, so it may delete or resend itself.
   virtual void deliver() noexcept = 0;
 
   Mail* next = nullptr;
@@ -37,7 +37,7 @@ class Mail {
 };
 
 /// How other threads ask a loop for something. Sending takes no lock, and makes a system call only
-/// if the loop is asleep. A message that is accepted is delivered once, in the order sent, except
+/// if the loop is asleep. A mail that is accepted is delivered once, in the order sent, except
 /// that it may pass the flood of a Lane other than its own.
 ///
 /// Thread: `send` and `post` from any; the rest from the loop.
@@ -46,17 +46,17 @@ class Mailbox {
   Mailbox();
 
   /// False once the mailbox is closed.
-  bool send(Mail& message);
+  bool send(Mail& mail);
   /// The same for a function, which must not throw.
   bool post(std::function<void()> function, Lane* lane = nullptr);
 
   [[nodiscard]] bool has_mail() const { return !backlog_.empty() || !inbox_.empty(); }
-  /// Delivers a bounded number of messages, so that a flood leaves the loop its other work.
+  /// Delivers a bounded number of mails, so that a flood leaves the loop its other work.
   void deliver_some(const ForkGuard& fork);
-  /// Refuses further messages, and delivers all that were accepted.
+  /// Refuses further mails, and delivers all that were accepted.
   void close();
 
-  /// Has the next message signal `fd()`. False if there is mail already.
+  /// Has the next mail signal `fd()`. False if there is mail already.
   bool prepare_to_sleep();
   // Relaxed: a sender that sees this late only signals for nothing.
   void woke_up() { sleeping_.store(false, std::memory_order_relaxed); }

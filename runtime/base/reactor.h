@@ -40,7 +40,7 @@ class Reactor {
 
   /// Returns 0 or an errno value. A null watcher only wakes the loop.
   int watch(int fd, std::uint32_t events, Watcher* watcher);
-  /// An event that was already fetched may still reach the watcher, so free it in a message.
+  /// An event that was already fetched may still reach the watcher, so free it in a mail.
   void unwatch(int fd);
 
   /// Makes mail and timers signal `fd()`. False if there is mail already.

@@ -28,7 +28,7 @@ class CoreRunner final : public Runner, private RunnerThread, private Mail {
 
  private:
   void wake() noexcept override;
-  void deliver() noexcept override;  // The message that wake sends.
+  void deliver() noexcept override;  // The mail that wake sends.
 
   Activity& activity() override { return set_.activity; }
   void note_work() noexcept override { set_.clock.note_work(); }

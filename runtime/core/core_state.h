@@ -38,7 +38,7 @@ class CoreState final : public HomeCore, private Mail {
   void set_hooks(CoreHooks hooks);
   /// Starts the core's thread, which first calls `pin`. Throws Error, or what `on_start` threw.
   void start(const std::function<void()>& pin);
-  /// Call it when no queue is left. Delivers the remaining messages and runs `on_exit`.
+  /// Call it when no queue is left. Delivers the remaining mails and runs `on_exit`.
   void stop();
 
   [[nodiscard]] const CorePlan& plan() const { return plan_; }
@@ -76,7 +76,7 @@ class CoreState final : public HomeCore, private Mail {
   Timers& timers() override { return reactor_.timers(); }
   Loop& loop() { return loop_; }
   std::unordered_set<std::shared_ptr<Job>>& jobs() { return jobs_; }
-  /// For the messages that start and end jobs.
+  /// For the mails that start and end jobs.
   Lane& job_lane() { return job_lane_; }
 
   /// Runs the host's code under the watchdog, and logs what it throws.
@@ -96,7 +96,7 @@ class CoreState final : public HomeCore, private Mail {
       log_exception(what);
     }
   }
-  void deliver() noexcept override;  // The message that request_turn sends.
+  void deliver() noexcept override;  // The mail that request_turn sends.
   void log_exception(const char* thrower) noexcept;
   [[nodiscard]] ThreadRole role() const;
   void finish();

@@ -19,7 +19,7 @@ struct QueueSet;
 /// anything else is called for, such as arming, pausing, or seeing to a fence or a fault.
 ///
 /// Thread: the home core's until `begin`, which passes it on as a task. Then the borrower's, until
-/// it comes back as a message. The pushes of those two release, and their takes acquire.
+/// it comes back as a mail. The pushes of those two release, and their takes acquire.
 class alignas(cache_line) Loan final : private StrandTask, private Source, private Mail {
  public:
   enum class Ending : std::uint8_t {
@@ -40,7 +40,7 @@ class alignas(cache_line) Loan final : private StrandTask, private Source, priva
 
   // For the home core.
   void begin(PolledQueue& lender, QueueState& queue, Contents contents);
-  /// Has it come back before its next poll. Relaxed: what the core needs comes by the message.
+  /// Has it come back before its next poll. Relaxed: what the core needs comes by the mail.
   void recall() { recalled_.store(true, std::memory_order_relaxed); }
 
   Loan* const older;  ///< The one that its core made before it.

@@ -60,7 +60,7 @@ class BufferStore final : private Mail {
   std::span<std::byte> unused_;  // Of the newest slab.
   std::list<Slab> slabs_;
   std::list<Slab> surplus_;  // The next trim frees these, unless they are needed before.
-  bool trimming_ = false;    // A timer is set, or `returned_` is marked, or the message is sent.
+  bool trimming_ = false;    // A timer is set, or `returned_` is marked, or the mail is sent.
   std::mutex mutex_;
   Allocate allocate_;
   Reactor& core_;

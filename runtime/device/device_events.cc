@@ -92,7 +92,7 @@ void DeviceEvents::stop_reading() {
   if (!std::exchange(reading_, false)) return;
   services_->housekeeping.unwatch(context_->async_fd);
   set_non_blocking(context_->async_fd, was_non_blocking_);
-  // The message keeps this alive for any event that was already fetched.
+  // The mail keeps this alive for any event that was already fetched.
   services_->housekeeping.mailbox().post([self = shared_from_this()] {});
 }
 

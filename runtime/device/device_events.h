@@ -53,7 +53,7 @@ class SrqListener {
 /// A context's asynchronous events. Each is copied and acked before anyone is told, because an
 /// event that is not acked blocks the destruction of what it names.
 ///
-/// Thread: any, unless a member says otherwise. Lifetime: messages share it, so it outlives the
+/// Thread: any, unless a member says otherwise. Lifetime: mails share it, so it outlives the
 /// context, which it does not touch after `stop`.
 class DeviceEvents final : public std::enable_shared_from_this<DeviceEvents>, private Watcher {
  public:

@@ -19,7 +19,7 @@ namespace cqrt::detail {
 /// drain was not confirmed, fences the queues once more.
 ///
 /// Thread: the caller's until `send_off`, and then the housekeeping thread's.
-/// Lifetime: its timer and messages own it.
+/// Lifetime: its timer and mails own it.
 class Retirement final : public std::enable_shared_from_this<Retirement>, private Mail {
  public:
   Retirement(Retirements& all, RetireRequest request);

@@ -60,7 +60,7 @@ void Retirements::release_marker(std::uint64_t wr_id) {
   const std::uint64_t queue = marker.mapped().queue->id();
   Room& room = rooms_.at(queue);
   --room.used;
-  // In a message, since the caller may itself be a retirement that is advancing.
+  // In a mail, since the caller may itself be a retirement that is advancing.
   if (!room.line.empty()) reactor().mailbox().post([this, queue] { offer_room(queue); });
   forget_if_unused(queue);
 }
