@@ -39,7 +39,7 @@ constexpr std::array providers = {
     Provider{.name = "mlx4"},
     Provider{.name = "mlx5", .lazy_vectors = true, .longest_moderation = 4095us},
     Provider{.name = "qedr", .raises_last_wqe_event = false},
-    Provider{.name = "rxe"},
+    Provider{.name = "rxe", .may_omit_last_wqe_event = true},
     // A send completes when it is handed to TCP, which may be before an earlier read has its data.
     Provider{.name = "siw",
              .returns_send_markers = false,
@@ -90,6 +90,7 @@ std::string Provider::describe() const {
   const auto add_if = [&text](bool holds, const std::string& trait) {
     if (holds) text += "; " + trait;
   };
+  add_if(may_omit_last_wqe_event, "release waits only briefly for a QP on an SRQ");
   add_if(polling_flushes, "a draining QP's queues are polled");
   add_if(!signals_selectively, "endpoints signal every send");
   add_if(!may_repeat_destroy, "a CQ that is closed before its QPs are destroyed is leaked");

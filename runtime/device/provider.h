@@ -25,6 +25,8 @@ struct Provider {
   bool returns_send_markers = true;
   bool returns_receive_markers = true;
   bool raises_last_wqe_event = true;  ///< When a modify has brought about the error state.
+  /// It raises that event at once or, with some kernels, never.
+  bool may_omit_last_wqe_event = false;
   /// ibv_poll_cq makes up the flushes, so no event tells of them.
   bool polling_flushes = false;
 

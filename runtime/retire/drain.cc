@@ -110,6 +110,11 @@ bool Drain::confirmed() const {
   return send_.needs == Side::Needs::nothing && receive_.needs == Side::Needs::nothing;
 }
 
+bool Drain::may_wait_in_vain() const {
+  return send_.needs == Side::Needs::nothing && receive_.needs == Side::Needs::last_wqe_event &&
+         device_->provider().may_omit_last_wqe_event;
+}
+
 void Drain::give_up() {
   for (Side* const side : {&send_, &receive_}) {
     if (side->place) all_.leave_line(*side->queue, side->place);

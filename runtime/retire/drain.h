@@ -27,6 +27,8 @@ class Drain final : private Retirements::Poster {
   int pursue();
   void look_for_last_wqe_event();
   [[nodiscard]] bool confirmed() const;
+  /// Whether all that is missing is an event which the provider may never raise.
+  [[nodiscard]] bool may_wait_in_vain() const;
   /// Leaves nothing of the QP behind, whether or not the drain was confirmed.
   void give_up();
 

@@ -11,6 +11,7 @@ namespace {
 
 constexpr Duration shortest_tick = std::chrono::microseconds(250);
 constexpr Duration longest_tick = std::chrono::milliseconds(64);
+constexpr Duration brief_wait = std::chrono::milliseconds(100);
 
 bool is_discarding(const QueueState& queue) { return queue.consumer.discarding(); }
 bool is_paused(const QueueState& queue) { return queue.counters.pauses.now(); }
@@ -102,6 +103,8 @@ void Retirement::advance_drain() {
 
   if (error_ == 0) error_ = lasting_fault();
   if (error_ == 0) error_ = drain_.pursue();
+  // A release is safe without the confirmation, so it need not spend the whole limit.
+  if (releasing_ && drain_.may_wait_in_vain()) time_left_ = std::min(time_left_, brief_wait);
   if (error_ != 0 || drain_.confirmed() || time_left_ <= Duration::zero()) fence_queues();
 }
 

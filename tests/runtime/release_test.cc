@@ -56,6 +56,14 @@ class Releasing : public ::testing::Test {
   Journal<std::string> steps;
 };
 
+TEST_F(Releasing, DoesNotSpendItsLimitOnAnEventThatSoftRoceMayNeverRaise) {
+  const Rig rig({.soft = testing::SoftOptions::like("rxe")});
+  const Queue queue = rig.queue({.on_completions = handler()});
+  Link link({.send_cq = queue.cq(), .srq = true});
+  ASSERT_FALSE(release(queue, link, std::chrono::hours(1)));
+  EXPECT_TRUE(comes("released"));
+}
+
 TEST_F(Releasing, DrainsThenDestroysAndAllBeforeTheClose) {
   for (const Dispatch dispatch : {Dispatch::pool, Dispatch::core, Dispatch::parallel}) {
     const std::size_t before = steps.size();
