@@ -75,7 +75,7 @@ QueueStats QueueRef::stats() const { return state_ ? state_->stats() : QueueStat
 
 void QueueRef::close() const noexcept {
   // A copy, since `on_closed` may destroy this handle before the call returns.
-  if (const auto queue = state_; unusable(queue) == 0) detail::Closer::request(*queue);
+  if (const auto queue = state_; unusable(queue) == 0) queue->close();
 }
 
 std::error_code QueueRef::retire(ibv_qp* qp, std::function<void(std::error_code)> done,

@@ -163,7 +163,7 @@ void RuntimeState::stop() {
 
 void RuntimeState::close_queues() {
   registry_.shut();
-  for (const auto& queue : registry_.all()) Closer::request(*queue);
+  for (const auto& queue : registry_.all()) queue->close();
 
   const Duration nap = without_thread_.empty() ? waiters_grace : std::chrono::microseconds(200);
   Time grace_ends = Clock::now() + waiters_grace;

@@ -48,13 +48,15 @@ int AdoptedEndpoint::post(Operation& operation, const ibv_recv_wr& request,
 void AdoptedEndpoint::complete(ibv_wc completion) {
   Posting& posting = posting_of(*reinterpret_cast<Operation*>(completion.wr_id));
   auto& self = static_cast<AdoptedEndpoint&>(*posting.endpoint);
+  const ibv_wc_status status = completion.status;
   {
     const std::lock_guard lock(self.mutex_);
     self.unlink(posting);
+    self.conclude(posting, completion);
     if (self.refusing() && self.sends_.count == 0) self.review_by(Clock::now());
   }
-  self.note_status(completion.status);
-  self.call_back(posting, completion);
+  self.note_status(status);
+  call_back(completion);
 }
 
 bool AdoptedEndpoint::is_outstanding(std::uint64_t wr_id) {
@@ -86,12 +88,9 @@ std::optional<EndpointState::Survey> AdoptedEndpoint::survey() {
 }
 
 void AdoptedEndpoint::wind_up(FirstException& thrown) noexcept {
-  while (Posting* const posting = take_any()) {
+  while (const std::optional<ibv_wc> flushed = give_up_any()) {
     set_->note_given_up();
-    ibv_wc flushed{};
-    flushed.status = IBV_WC_WR_FLUSH_ERR;
-    flushed.qp_num = qp_num();
-    thrown.contain([&] { call_back(*posting, flushed); });
+    thrown.contain([&] { call_back(*flushed); });
   }
   set_->remove(*this);
 }
@@ -117,11 +116,16 @@ void AdoptedEndpoint::unlink(Posting& posting) {
   --list.count;
 }
 
-Posting* AdoptedEndpoint::take_any() {
+std::optional<ibv_wc> AdoptedEndpoint::give_up_any() {
   const std::lock_guard lock(mutex_);
   Posting* const posting = sends_.oldest != nullptr ? sends_.oldest : receives_.oldest;
-  if (posting != nullptr) unlink(*posting);
-  return posting;
+  if (posting == nullptr) return std::nullopt;
+  ibv_wc flushed{};
+  flushed.status = IBV_WC_WR_FLUSH_ERR;
+  flushed.qp_num = qp_num();
+  unlink(*posting);
+  conclude(*posting, flushed);
+  return flushed;
 }
 
 }  // namespace cqrt::detail

@@ -43,7 +43,7 @@ class AdoptedEndpoint final : public EndpointState {
   Outstanding& list_of(const Posting& posting);
   void link(Posting& posting);
   void unlink(Posting& posting);
-  Posting* take_any();
+  std::optional<ibv_wc> give_up_any();
 
   const std::shared_ptr<EndpointSet> set_;
   Outstanding sends_;  // Under the mutex, as is the next.

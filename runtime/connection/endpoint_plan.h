@@ -22,7 +22,7 @@ class EndpointPlan {
   /// The room that it needs on a CQ, beside that of its SRQ.
   [[nodiscard]] unsigned entries() const { return options_.sends + options_.receives; }
   /// Null if it has none.
-  [[nodiscard]] const SrqPool* srq() const { return srq_.get(); }
+  [[nodiscard]] const std::shared_ptr<SrqPool>& srq() const { return srq_; }
   [[nodiscard]] unsigned srq_entries() const;
 
   /// Creates the QP and adds its endpoint to `home`. The caller holds `queue`, and has reserved the

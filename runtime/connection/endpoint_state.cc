@@ -55,13 +55,14 @@ void EndpointState::set_deadline(Operation& operation, Time deadline) noexcept {
 }
 
 void EndpointState::review() {
-  const std::optional<Survey> found = survey();
+  // Before the survey, which then sees every post that came before the shutdown.
   std::unique_lock lock(mutex_);
   if (closing_) return;
   const Time lingers_until = lingers_until_;
   const bool lingering = refusing();
   lock.unlock();
 
+  const std::optional<Survey> found = survey();
   const Time now = Clock::now();
   if (now >= lingers_until || (lingering && found && found->sends_done)) return close();
   if (!found) return review_by(now + another_threads_post);

@@ -81,14 +81,17 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   explicit EndpointState(Parts parts);
 
   static Posting& posting_of(Operation& operation) { return operation.posting_; }
-  /// In the queue's callbacks. Throws what `on_complete` throws.
-  void call_back(Posting& posting, ibv_wc& completion) const {
+  /// In the queue's callbacks: makes an entry into the completion that its operation gets, which is
+  /// then no longer outstanding.
+  void conclude(Posting& posting, ibv_wc& completion) const {
     completion.wr_id = address_of(posting);
     if (completion.status == IBV_WC_WR_FLUSH_ERR &&
         posting.deadline.load(std::memory_order_relaxed) <= timed_out_at_) [[unlikely]] {
       completion.status = IBV_WC_RESP_TIMEOUT_ERR;
     }
     posting.endpoint = nullptr;
+  }
+  static void call_back(const ibv_wc& completion) {
     reinterpret_cast<Operation*>(completion.wr_id)->on_complete(completion);
   }
 

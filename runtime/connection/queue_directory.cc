@@ -63,7 +63,7 @@ std::shared_ptr<EndpointState> QueueDirectory::open(EndpointOptions options) {
   FirstException thrown;
   thrown.contain(
       [&] { endpoint = plan.carry_out(*listing.endpoints, listing.queue, retirements_); });
-  listing.endpoints->end_open(*listing.queue);
+  listing.endpoints->end_open(*listing.queue, endpoint ? nullptr : plan.srq());
   if (!endpoint) give_back(listing.id, plan.entries());
   listing.queue->release(Hold::call);
   thrown.rethrow();
@@ -71,17 +71,18 @@ std::shared_ptr<EndpointState> QueueDirectory::open(EndpointOptions options) {
 }
 
 QueueDirectory::Listing QueueDirectory::reserve(QueueSource& source, const EndpointPlan& plan) {
-  const RoomLedger::Need need{plan.entries(), plan.srq(), plan.srq_entries()};
-  const std::lock_guard reserving(reserving_);
+  const RoomLedger::Need need{plan.entries(), plan.srq().get(), plan.srq_entries()};
+  std::unique_lock reserving(reserving_);
   std::unique_lock lock(mutex_);
   if (!source_) throw closed(plan.label());
   const auto [core, threads] =
       source.choose_core(template_, ledger_.endpoints_by_core(), plan.label());
   const unsigned spread = spread_for(template_, threads);
   const RoomLedger::Id found = ledger_.find(core, need, spread, [this](RoomLedger::Id id) {
-    QueueState& queue = *listings_.at(id).queue;
-    return !queue.faults.any() && !queue.lifecycle.closing() &&
-           queue.lifecycle.try_hold(Hold::call);
+    const Listing& listing = listings_.at(id);
+    // One whose polls fail may still hold entries of a QP whose number the new one gets.
+    return listing.queue && !listing.closing && !listing.queue->faults.any() &&
+           listing.queue->lifecycle.try_hold(Hold::call);
   });
   if (found != 0) {
     ledger_.reserve(found, need);
@@ -106,6 +107,7 @@ QueueDirectory::Listing QueueDirectory::reserve(QueueSource& source, const Endpo
   FirstException thrown;
   thrown.contain([&] { create_queue(source, listing, std::move(options)); });
   if (!listing.queue) {
+    reserving.unlock();  // `on_closed` may run now, and destroy the SharedQueues.
     forget(id, thrown);
     thrown.rethrow();
   }
@@ -121,7 +123,7 @@ void QueueDirectory::create_queue(QueueSource& source, Listing& listing, QueueOp
   options.on_completions = [endpoints = listing.endpoints](Batch batch) {
     endpoints->on_completions(batch);
   };
-  options.on_error = [this, listing](const Error& error) { on_error(listing, error); };
+  options.on_error = [this, id = listing.id](const Error& error) { on_error(id, error); };
   options.on_closed = [self = shared_from_this(), listing](std::error_code) {
     FirstException thrown;
     listing.endpoints->on_closed(thrown);
@@ -129,16 +131,26 @@ void QueueDirectory::create_queue(QueueSource& source, Listing& listing, QueueOp
     thrown.rethrow();
   };
   listing.queue = source.create_queue(std::move(options));
+  // Closed from under its QPs, it would lose their messages, and the SRQ those buffers. Without the
+  // memory for this, that is how it closes.
+  listing.queue->leave_close_to([directory = weak_from_this(), id = listing.id] {
+    if (const auto self = directory.lock()) self->close_queue(id);
+  });
 }
 
-void QueueDirectory::on_error(const Listing& listing, const Error& error) {
-  if (const int code = error.code().value(); code == EOVERFLOW || code == ENODEV) {
-    listing.endpoints->close_endpoints();
-    const std::lock_guard lock(mutex_);
-    Listing& listed = listings_.at(listing.id);
-    listed.failed = true;
-    close_if_unused(listed);
-  }
+void QueueDirectory::close_queue(RoomLedger::Id id) noexcept {
+  std::unique_lock lock(mutex_);
+  const auto found = listings_.find(id);
+  if (found == listings_.end()) return;
+  found->second.closing = true;
+  close_if_unused(found->second);
+  const std::shared_ptr<SharedQueue> endpoints = found->second.endpoints;
+  lock.unlock();
+  endpoints->close_endpoints();
+}
+
+void QueueDirectory::on_error(RoomLedger::Id id, const Error& error) {
+  if (const int code = error.code().value(); code == EOVERFLOW || code == ENODEV) close_queue(id);
   if (!on_error_) throw QueueFaults::Unheard();
   on_error_(error);
 }
@@ -150,7 +162,7 @@ void QueueDirectory::give_back(RoomLedger::Id id, unsigned entries) noexcept {
 }
 
 void QueueDirectory::close_if_unused(const Listing& listing) {
-  if ((listing.failed || !source_) && ledger_.unused(listing.id)) Closer::request(*listing.queue);
+  if ((listing.closing || !source_) && ledger_.unused(listing.id)) Closer::request(*listing.queue);
 }
 
 void QueueDirectory::forget(RoomLedger::Id id, FirstException& thrown) noexcept {

@@ -56,14 +56,15 @@ class QueueDirectory final : public std::enable_shared_from_this<QueueDirectory>
     RoomLedger::Id id;
     std::shared_ptr<SharedQueue> endpoints;
     std::shared_ptr<QueueState> queue{};  ///< Null while it is being created.
-    bool failed = false;
+    bool closing = false;                 ///< By itself. It waits for its endpoints.
   };
 
   /// The queue that it returns is held.
   Listing reserve(QueueSource& source, const EndpointPlan& plan);
   void create_queue(QueueSource& source, Listing& listing, QueueOptions options);
   void give_back(RoomLedger::Id id, unsigned entries) noexcept override;
-  void on_error(const Listing& listing, const Error& error);
+  void close_queue(RoomLedger::Id id) noexcept;
+  void on_error(RoomLedger::Id id, const Error& error);
   void forget(RoomLedger::Id id, FirstException& thrown) noexcept;
   /// Needs the mutex.
   void close_if_unused(const Listing& listing);

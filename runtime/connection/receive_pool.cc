@@ -76,7 +76,10 @@ void ReceivePool::take_back(Returns& returns) {
 
 void ReceivePool::refill() {
   if (stopped_) return;
-  unsigned due = std::min(spare_, shape_.window - posted_);
+  // A buffer can come back from another thread before its queue has told of its completion. If
+  // every buffer has a slot, it need not wait for that.
+  unsigned due =
+      shape_.window == shape_.buffers ? spare_ : std::min(spare_, shape_.window - posted_);
   if (due < shape_.list && posted_ > shape_.window / 2) return;
   for (error_ = 0; due != 0 && error_ == 0;) {
     const unsigned count = std::min(due, longest_list);

@@ -188,7 +188,8 @@ template <typename Request>
 [[gnu::always_inline]] inline void SharedEndpoint::finish(Posting& posting, ibv_wc& completion,
                                                           FirstException& thrown) noexcept {
   free_buffer_list<Request>(posting);
-  thrown.contain([&] { call_back(posting, completion); });
+  conclude(posting, completion);
+  thrown.contain([&] { call_back(completion); });
 }
 
 bool SharedEndpoint::on_operation(const ibv_wc& entry, CallbackScope& scope,

@@ -1,5 +1,7 @@
 #include "runtime/connection/shared_queue.h"
 
+#include <new>
+
 #include "runtime/connection/srq_pool.h"
 
 namespace cqrt::detail {
@@ -22,15 +24,21 @@ void SharedQueue::add(const std::shared_ptr<SharedEndpoint>& endpoint,
   if (closing_) endpoint->close();
 }
 
-void SharedQueue::end_open(QueueState& queue) noexcept {
-  opens_.fetch_sub(1);
-  if (!has_strays_.load()) return;
-  // Refused only by a closing queue, whose `on_closed` places them.
-  queue.post([self = shared_from_this()] {
+void SharedQueue::end_open(QueueState& queue, const std::shared_ptr<SrqPool>& orphaned) noexcept {
+  const auto place = [self = shared_from_this(), orphaned](bool ends_open) {
+    if (ends_open) self->opens_.fetch_sub(1);
     FirstException thrown;
-    self->place_strays(*CallbackScope::current(), thrown);
+    self->place_strays(*CallbackScope::current(), thrown, orphaned.get());
     thrown.rethrow();
-  });
+  };
+  try {
+    if (orphaned && queue.fence([place] { place(true); })) return;
+  } catch (const std::bad_alloc&) {
+    // That is how the open has failed, and it costs a buffer only if the QP had got a message.
+  }
+  opens_.fetch_sub(1);
+  // Refused only by a closing queue, whose `on_closed` places them.
+  if (has_strays_.load()) queue.post([place] { place(false); });
 }
 
 void SharedQueue::close_endpoints() noexcept {
@@ -109,7 +117,7 @@ void SharedQueue::on_completions(Batch batch) {
 
 /// A QP on an SRQ can get messages as soon as it is connected, which the host may do in
 /// `create_qp`.
-void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown) {
+void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown, SrqPool* orphaned) {
   has_strays_.store(true);
   const bool more_may_come = opens_.load() != 0;
   admit_newcomers();
@@ -122,6 +130,11 @@ void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown) {
     } else if (pool_ != nullptr && pool_->owns(address_of(entry.wr_id))) {
       tray_.add_unused(entry);
       scope.defer(tray_);
+    } else if (orphaned != nullptr && orphaned->owns(address_of(entry.wr_id))) {
+      ReturnTray tray;
+      tray.pool = orphaned;
+      tray.add_unused(entry);
+      tray.catch_up();
     }
     return true;
   });

@@ -34,17 +34,18 @@ class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
   /// `landlord` knows it by `id`, and must live until the queue has closed.
   SharedQueue(Landlord& landlord, std::uint64_t id) : landlord_(landlord), id_(id) {}
 
-  /// These two span the creation of a QP, which may get messages before its endpoint is added. The
-  /// caller holds the queue.
+  /// This and the next span the creation of a QP, which may get messages before its endpoint is
+  /// added. The caller holds the queue.
   void begin_open() { opens_.fetch_add(1); }
-  void end_open(QueueState& queue) noexcept;
+  /// `orphaned` is the SRQ of an open that has failed, whose QP may have used some of its buffers.
+  void end_open(QueueState& queue, const std::shared_ptr<SrqPool>& orphaned) noexcept;
   /// `pool` is null unless it has an SRQ. If this throws, it has done nothing.
   void add(const std::shared_ptr<SharedEndpoint>& endpoint, std::shared_ptr<SrqPool> pool);
   /// For those that are added later too.
   void close_endpoints() noexcept;
 
   void on_completions(Batch batch);
-  /// Some are left if the queue was closed through its QueueRef, or by the Runtime's end.
+  /// Some are left if the Runtime ended while the queue was being created.
   void on_closed(FirstException& thrown);
 
  private:
@@ -52,7 +53,7 @@ class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
   void admit_newcomers();
   void on_receive(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
   [[nodiscard]] SharedEndpoint* recipient_of(const ibv_wc& entry, bool even_if_destroyed) const;
-  void place_strays(CallbackScope& scope, FirstException& thrown);
+  void place_strays(CallbackScope& scope, FirstException& thrown, SrqPool* orphaned = nullptr);
 
   // The queue's callbacks'.
   EndpointTable table_;

@@ -107,7 +107,7 @@ SharedReceivesStats SrqPool::stats() const {
   SharedReceivesStats stats{.buffers = shape().buffers, .shortages = watch_->shortages()};
   if (services_->fork.in_child()) return stats;
   const std::lock_guard lock(mutex_);
-  stats.posted = posted_;
+  stats.posted = std::min(posted_, shape().window);
   stats.held = held();
   stats.messages = messages_;
   stats.refills = refills_;
@@ -121,7 +121,8 @@ ShortageWatch::Finding SrqPool::examine() {
     return {.over = true,
             .cause =
                 "messages came faster than their queues handled them; give it more buffers, "
-                "or make the callbacks quicker"};
+                "or make the callbacks quicker. If traffic is light, a failed CQ or Soft-RoCE has "
+                "lost buffers"};
   }
   if (error_ == 0) return blame_holder();
   return {.culprit = this, .cause = call_failed("a refill", "ibv_post_srq_recv", error_).what()};

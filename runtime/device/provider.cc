@@ -14,12 +14,18 @@ using namespace std::chrono_literals;
 
 // docs/providers.md says what each row rests on.
 constexpr std::array providers = {
+    // It gives a failure to the oldest request that has had no entry, as irdma does.
     Provider{.name = "bnxt_re",
              .raises_last_wqe_event = false,
              .polling_flushes = true,
+             .signals_selectively = false,
              .may_repeat_destroy = false,
              .may_resize = false},
-    Provider{.name = "cxgb4", .returns_send_markers = false, .returns_receive_markers = false},
+    // Its library puts completions back in order, but does not wait for an unsignalled read.
+    Provider{.name = "cxgb4",
+             .returns_send_markers = false,
+             .returns_receive_markers = false,
+             .signals_selectively = false},
     // Its rings are polled in turn, and it does not say how many it has, so this leaves a margin.
     Provider{.name = "efa",
              .returns_send_markers = false,
@@ -34,7 +40,7 @@ constexpr std::array providers = {
     Provider{.name = "hfi1", .returns_receive_markers = false},
     Provider{.name = "hns"},
     // `cq->cqe` is the size that was asked for, and the ring is larger.
-    Provider{.name = "irdma", .rings = 4},
+    Provider{.name = "irdma", .signals_selectively = false, .rings = 4},
     Provider{.name = "mana", .returns_send_markers = false, .returns_receive_markers = false},
     Provider{.name = "mlx4"},
     Provider{.name = "mlx5", .lazy_vectors = true, .longest_moderation = 4095us},

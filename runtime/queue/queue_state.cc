@@ -5,9 +5,19 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/queue/close.h"
 #include "runtime/queue/queue_timers.h"
 
 namespace cqrt::detail {
+
+/// What most queues never need.
+struct QueueState::Extras {
+  explicit Extras(QueueState& queue) : timers(queue) {}
+
+  QueueTimers timers;
+  std::function<void()> closer;
+  std::atomic<bool> has_closer = false;  // seq_cst: the store shows `closer` to whoever loads it.
+};
 
 QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool pooled,
                        QueueOptions options, unsigned ack_batch)
@@ -19,7 +29,7 @@ QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool po
                options.with ? &Access::state(options.with)->consumer : nullptr,
                home_->has_turn_hook()) {}
 
-QueueState::~QueueState() { delete timers_.load(); }
+QueueState::~QueueState() { delete extras_.load(); }
 
 std::string QueueState::label_for(std::uint64_t id, const std::string& name) {
   return "queue " + (name.empty() ? "#" + std::to_string(id) : quote(name));
@@ -62,6 +72,7 @@ void QueueState::release(Hold hold) noexcept {
 }
 
 std::error_code QueueState::resize(unsigned depth) {
+  if (is_cqrts_own()) return errno_code(EOPNOTSUPP);  // Its room is promised to its endpoints.
   if (lifecycle.closing() || !lifecycle.try_hold(Hold::call)) return errno_code(ECANCELED);
   while (resizing_.test_and_set()) resizing_.wait(true);  // Pairs with the last resize's clear.
   const int error = cq.resize(depth);
@@ -73,15 +84,31 @@ std::error_code QueueState::resize(unsigned depth) {
   return error == 0 ? std::error_code() : errno_code(error);
 }
 
-QueueTimers& QueueState::timers() {
-  QueueTimers* existing = timers_.load();
+QueueState::Extras& QueueState::extras() {
+  Extras* existing = extras_.load();
   if (existing != nullptr) return *existing;
-  auto made = std::make_unique<QueueTimers>(*this);
-  return timers_.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
+  auto made = std::make_unique<Extras>(*this);
+  return extras_.compare_exchange_strong(existing, made.get()) ? *made.release() : *existing;
 }
 
+QueueTimers& QueueState::timers() { return extras().timers; }
+
 void QueueState::detach_timers() {
-  if (QueueTimers* const timers = timers_.load()) timers->detach();
+  if (Extras* const extras = extras_.load()) extras->timers.detach();
+}
+
+void QueueState::leave_close_to(std::function<void()> closer) {
+  extras().closer = std::move(closer);
+  extras().has_closer = true;
+}
+
+void QueueState::close() noexcept {
+  is_cqrts_own() ? extras_.load()->closer() : Closer::request(*this);
+}
+
+bool QueueState::is_cqrts_own() const {
+  const Extras* const extras = extras_.load();
+  return extras != nullptr && extras->has_closer;
 }
 
 void QueueState::retain_waiters() noexcept {

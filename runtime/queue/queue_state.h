@@ -59,10 +59,15 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
         home_->activity());
   }
 
-  /// Makes them at the first call, since most queues have none.
+  /// The first call allocates.
   QueueTimers& timers();
   /// On the core, when the queue leaves it.
   void detach_timers();
+  /// For a queue of cqrt's own, which must end its QPs first: has a close by the host or by the
+  /// Runtime call `closer`, which then calls Closer::request in its own time. Call it once.
+  void leave_close_to(std::function<void()> closer);
+  /// The close that the host or the Runtime asks for.
+  void close() noexcept;
 
   // These span a fence or a retirement: see WaitList::retain.
   void retain_waiters() noexcept;
@@ -82,6 +87,10 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
  private:
   class Post;
   class Fence;
+  struct Extras;
+
+  Extras& extras();
+  [[nodiscard]] bool is_cqrts_own() const;
 
   void request_turn() noexcept override { home_->request_turn(); }
   void deliver() noexcept override;  // The mail that notify_core sends.
@@ -94,7 +103,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   const std::string name_;
   const std::shared_ptr<HomeCore> home_;  // Before the consumer, which borrows its buffers.
   std::shared_ptr<QueueState> self_while_mailed_;
-  std::atomic<QueueTimers*> timers_ = nullptr;  // Owned. seq_cst: a load pairs with the exchange.
+  std::atomic<Extras*> extras_ = nullptr;  // Owned. seq_cst: a load pairs with the exchange.
   [[no_unique_address]] Lane lane_;  // For its posts and fences. The next three fill its padding.
   std::atomic<bool> notice_sent_ = false;
   std::atomic_flag resizing_;  // A lock.

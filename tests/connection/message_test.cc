@@ -311,6 +311,72 @@ TEST(SharedReceivesTest, MessagesThatArriveBeforeOpenHasReturnedAreNotLost) {
   EXPECT_EQ(values.all(), (std::vector<std::uint64_t>{0, 1, 2}));
 }
 
+TEST(SharedReceivesTest, AnOpenThatFailsGivesBackTheBuffersThatItsQpHasUsed) {
+  Site site(like(""));
+  const SharedReceives receives = site.receives(4);
+  const Endpoint near = site.open();
+  const auto use_and_fail = [&](ibv_qp_init_attr& attributes) -> ibv_qp* {
+    ibv_qp* const qp = testing::create_qp(site.pd.get(), &attributes);
+    testing::connect(near.qp(), qp);
+    for (unsigned count = 0; count < 4; ++count) EXPECT_FALSE(site.send(near, 0));
+    testing::destroy_qp(qp);
+    return nullptr;
+  };
+  Holder holder;
+  EndpointOptions options{.shared_receives = receives, .on_message = holder.keeper()};
+  options.create_qp = use_and_fail;
+  EXPECT_THROW(site.open(options), Error);
+
+  options.create_qp = nullptr;
+  const Endpoint other = site.connect({}, options).near;
+  for (unsigned count = 0; count < 4; ++count) ASSERT_FALSE(site.send(other, 0));
+  EXPECT_TRUE(holder.reaches(4));
+}
+
+TEST(SharedReceivesTest, ClosingOneQueueEndsItsQpsFirstAndCostsTheSrqNothing) {
+  Site site(like(""));
+  const SharedReceives receives = site.receives(4);
+  Holder holder;
+  const EndpointOptions options{.shared_receives = receives, .on_message = holder.keeper()};
+  EndpointOptions doomed = options;
+  const Endpoint near = site.open();
+  // Were the queue closed first, this would come after its last poll.
+  doomed.destroy_qp = [&](ibv_qp* qp) {
+    EXPECT_FALSE(site.send(near, 0));
+    testing::destroy_qp(qp);
+  };
+  const Endpoint far = site.open(doomed);
+  testing::connect(near.qp(), far.qp());
+  far.queue().close();
+  EXPECT_EQ(site.statuses(1), Statuses{IBV_WC_RETRY_EXC_ERR});
+
+  const Endpoint other = site.connect({}, options).near;
+  for (unsigned count = 0; count < 4; ++count) ASSERT_FALSE(site.send(other, 0));
+  EXPECT_TRUE(holder.reaches(4));
+}
+
+TEST(OwnReceivesTest, ABufferThatAnotherThreadDropsIsPostedWhileItsCallbackStillRuns) {
+  Site site(like(""));
+  Holder holder;
+  Latch hold;
+  const auto keep_and_block = [&](const Endpoint& from, Message message) {
+    holder.keeper()(from, std::move(message));
+    hold.wait();
+  };
+  const auto [near, far] = site.connect({}, {.receives = 1, .on_message = keep_and_block});
+  ASSERT_FALSE(site.send(near, 0));
+  ASSERT_TRUE(hold.holds());
+  holder.take();
+  ASSERT_FALSE(site.send(near, 0));
+
+  EXPECT_EQ(far.stats().messages, 1);
+  near.close();  // It would flush a send that was still waiting for a receive.
+  site.queues.close();
+  hold.open();
+  site.queues = {};
+  EXPECT_EQ(site.statuses(2), Statuses(2, IBV_WC_SUCCESS));
+}
+
 TEST(SharedReceivesTest, BadSetUpIsRefusedWithItsCureAndLeaksNothing) {
   Site site(like(""));
   const Site other(like("efa"));

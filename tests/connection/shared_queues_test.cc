@@ -147,7 +147,8 @@ TEST(SharedQueuesTest, AnEndpointTooLargeForAnyCqIsRefusedBeforeAnythingIsMade) 
   EXPECT_TRUE(mentions(error, "room for 62"));
   EXPECT_TRUE(mentions(error_from([&] { site.open({.sends = UINT_MAX, .receives = 2}); }), "room"));
   EXPECT_EQ(site.rig.soft->counts().open_cqs, 0);
-  EXPECT_TRUE(site.open({.sends = 50, .receives = 12}));
+  EXPECT_EQ(site.open({.sends = 50, .receives = 12}).queue().resize(1),
+            std::errc::operation_not_supported);
 }
 
 TEST(SharedQueuesTest, AFailedOpenNamesItsCauseAndLeaksNothing) {
@@ -259,8 +260,9 @@ TEST(SharedQueuesTest, ItsOwnCallbacksMayOpenEndpointsAndDestroyIt) {
 TEST(SharedQueuesTest, TheRuntimesEndCompletesEverythingAndRefusesLaterCalls) {
   Site site;
   const Endpoint near = site.connect({.sends = 2}).near;
-  for (unsigned count = 0; count < 4; ++count) ASSERT_FALSE(site.send(near, 0));
+  for (unsigned count = 0; count < 4; ++count) ASSERT_FALSE(site.receive(near, 0));
   site.rig.runtime.reset();
+  EXPECT_FALSE(site.rig.logged("QPs still use"));
 
   EXPECT_EQ(site.closed, 2);
   EXPECT_EQ(site.statuses(4), Statuses(4, IBV_WC_WR_FLUSH_ERR));

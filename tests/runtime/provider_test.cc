@@ -239,14 +239,14 @@ TEST(Providers, OnMlx5AVectorThatFailsIsReplacedUnlessTheConfigNamesIt) {
             std::errc::no_space_on_device);
 }
 
-TEST(Providers, AnUnknownOneDiffersFromTheReleaseOnlyInNotRepeatingADestroy) {
+TEST(Providers, AnUnknownOneIsTrustedWithNeitherUnsignalledSendsNorASecondDestroy) {
   ibv_context context{};
   context.ops.poll_cq = [](ibv_cq*, int, ibv_wc*) { return 0; };
   const Provider& provider = Provider::of(&context);
   EXPECT_EQ(provider.name, "unknown");
-  EXPECT_EQ(
-      provider.describe(),
-      "retire drains with markers; a CQ that is closed before its QPs are destroyed is leaked");
+  EXPECT_EQ(provider.describe(),
+            "retire drains with markers; endpoints signal every send; a CQ that is closed before "
+            "its QPs are destroyed is leaked");
 }
 
 TEST(Providers, TheDeviceUnderTestIsKnownByItsLibrary) {

@@ -144,7 +144,8 @@ struct EndpointOptions {
 
   unsigned message_size = 4096;  ///< Of each buffer, for `on_message` with receives of its own.
   /// Sends that are posted in the callbacks of the endpoint's queue go out together, when there are
-  /// 16 or the callbacks return. Turn this off if a callback may block after it has posted.
+  /// 16 or the callbacks return. Another thread's post can pass them meanwhile. Turn this off if a
+  /// callback may block after it has posted.
   bool chain = true;
 };
 
