@@ -36,10 +36,10 @@ OperationQueue::OperationQueue(Runtime& runtime, const Device& device, QueueOpti
     // `create_queue` refuses an empty Device.
     : endpoints_(std::make_shared<detail::EndpointSet>(device ? Access::state(device)->events()
                                                               : nullptr)) {
-  if (options.on_completions) {
+  if (options.on_completions || options.on_entries) {
     throw detail::make_error(EINVAL,
                              "OperationQueue: its completions go to the Operations, so "
-                             "`on_completions` would never run; leave that empty");
+                             "`on_completions` or `on_entries` would never run; leave both empty");
   }
   options.on_completions = [set = endpoints_](Batch batch) {
     const detail::CallbackScope scope(*detail::BatchBuffer::of(batch.begin()).consumer);

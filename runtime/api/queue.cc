@@ -73,6 +73,8 @@ unsigned QueueRef::core() const noexcept { return state_ ? state_->home().index(
 
 QueueStats QueueRef::stats() const { return state_ ? state_->stats() : QueueStats{}; }
 
+bool QueueRef::in_place() const noexcept { return state_ && state_->in_place(); }
+
 void QueueRef::close() const noexcept {
   // A copy, since `on_closed` may destroy this handle before the call returns.
   if (const auto queue = state_; unusable(queue) == 0) queue->close();

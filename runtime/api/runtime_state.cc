@@ -37,7 +37,17 @@ void check_queue_options(const QueueOptions& options, const DeviceState& device,
                                  ": a budget of 0 would deliver nothing; use 1 or more, or "
                                  "leave it empty");
   }
-  if (options.direct && options.on_completions) {
+  if (options.on_completions && options.on_entries) {
+    throw make_error(EINVAL, label +
+                                 ": a queue has one handler; set `on_completions` or "
+                                 "`on_entries`, and not both");
+  }
+  if (options.timestamps && !options.on_entries) {
+    throw make_error(EINVAL, label +
+                                 ": an ibv_wc has no room for `timestamps`; read the queue "
+                                 "with `on_entries`");
+  }
+  if (options.direct && (options.on_completions || options.on_entries)) {
     throw make_error(EINVAL, label +
                                  ": `direct` is for a wait object, and this queue has a handler; "
                                  "leave one of the two out");
@@ -205,8 +215,8 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
   std::unique_lock lock(devices_mutex_, std::defer_lock);
   device = find_device(context.get(), lock);
   if (device) {
-    const bool asks_for_more =
-        options.on_event || (options.read_events && !device->events()->handed_over());
+    const bool asks_for_more = options.on_event || options.create_cq ||
+                               (options.read_events && !device->events()->handed_over());
     if (!asks_for_more) return device;
     throw make_error(EINVAL, device->label() +
                                  ": the context is already attached, and keeps its options; pass "
@@ -249,12 +259,13 @@ std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<Dev
   const unsigned depth = options.depth;
   if (!options.budget) options.budget = core.plan().budget;
   const bool direct = options.direct;
+  const bool timestamps = options.timestamps;
   const bool pooled = runs_in_pool(options, core);
   auto queue = std::make_shared<QueueState>(id, cores_[core.index()], pooled, std::move(options),
                                             core.plan().ack_batch);
   if (direct) core.make_direct(*queue);
   Cq& cq = queue->cq;
-  const auto create_cq = [&] { cq.create(device, core.index(), depth, label, direct); };
+  const auto create_cq = [&] { queue->create_cq(device, depth, direct, timestamps); };
   if (core.host_driven()) {
     create_cq();
   } else {

@@ -124,6 +124,11 @@ ibv_cq* create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_ch
                     cq);
 }
 
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  ibv_cq_ex* cq = nullptr;
+  return as_pointer(Verbs::of(context).create_cq_ex(context, *attributes, cq), cq);
+}
+
 int destroy_cq(ibv_cq* cq) { return as_errno_value(Verbs::of(cq->context).destroy_cq(cq)); }
 
 int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context) {

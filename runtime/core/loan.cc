@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "runtime/core/intake.h"
+#include "runtime/core/extended_poll.h"
 #include "runtime/core/polled_queue.h"
 
 // NOLINTBEGIN(bugprone-unchecked-optional-access): a loan that is out has its contents.
@@ -30,21 +30,17 @@ Source::Draw Loan::draw(RunnerThread& thread, unsigned allowance) noexcept {
   if (recalled_.load(std::memory_order_relaxed) || queue.consumer.leases.full()) [[unlikely]] {
     return give_back(Ending::needed);
   }
+  if (InPlaceRange::allowed(queue)) return draw_in_place(thread, allowance);
   if (buffer_ == nullptr) [[unlikely]] {
     buffer_ = home_.loans.buffers.claim_shared();
     if (buffer_ == nullptr) return give_back(Ending::needed);
   }
 
   const unsigned wanted = std::min(allowance, BatchBuffer::capacity);
-  const int result = queue.cq.poll(contents_->token, {buffer_->entries.data(), wanted});
-  if (result == 0) return on_empty(thread);
-  if (result < 0) [[unlikely]] {
-    contents_->failed_poll = result;
-    return give_back(Ending::needed);
-  }
+  const int result = poll_batch(queue, contents_->token, home_, *buffer_, wanted);
+  if (result <= 0) return on_fruitless_poll(thread, result);
 
-  thread.note_work();
-  if (contents_->gaps.in_gap()) contents_->gaps.end_gap(last_look_);
+  note_arrival(thread);
   const auto count = static_cast<unsigned>(result);
   if (count == allowance) queue.counters.budget_exhaustions.add();
   if (admit(*buffer_, count, queue, home_, completions)) {
@@ -54,7 +50,28 @@ Source::Draw Loan::draw(RunnerThread& thread, unsigned allowance) noexcept {
   return {.worked = true, .allowance = count < wanted ? 0 : allowance - count};
 }
 
-Source::Draw Loan::on_empty(RunnerThread& thread) {
+Source::Draw Loan::draw_in_place(RunnerThread& thread, unsigned allowance) noexcept {
+  InPlaceRange range(*queue_, home_, allowance);
+  if (const int result = range.start(contents_->token); result <= 0) {
+    return on_fruitless_poll(thread, result);
+  }
+  note_arrival(thread);
+  const unsigned count = range.finish(thread.activity(), completions);
+  if (count == allowance) queue_->counters.budget_exhaustions.add();
+  if (range.made_batch()) queue_->consumer.finish_lent();
+  return {.worked = true, .allowance = range.emptied() ? 0 : allowance - count};
+}
+
+inline void Loan::note_arrival(RunnerThread& thread) {
+  thread.note_work();
+  if (contents_->gaps.in_gap()) contents_->gaps.end_gap(last_look_);
+}
+
+Source::Draw Loan::on_fruitless_poll(RunnerThread& thread, int result) {
+  if (result < 0) [[unlikely]] {
+    contents_->failed_poll = result;
+    return give_back(Ending::needed);
+  }
   Gaps& gaps = contents_->gaps;
   last_look_ = thread.note_idleness();
   gaps.note_empty(last_look_);

@@ -50,7 +50,9 @@ class alignas(cache_line) Loan final : private StrandTask, private Source, priva
  private:
   std::shared_ptr<void> run(Activity& activity) noexcept override;
   Draw draw(RunnerThread& thread, unsigned allowance) noexcept override;
-  Draw on_empty(RunnerThread& thread);
+  Draw draw_in_place(RunnerThread& thread, unsigned allowance) noexcept;
+  void note_arrival(RunnerThread& thread);
+  Draw on_fruitless_poll(RunnerThread& thread, int result);
   Draw give_back(Ending ending);
   void deliver() noexcept override;
 

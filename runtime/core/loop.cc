@@ -189,6 +189,7 @@ void Loop::read(CoreStats& into) const {
   into.batch_size = set_.histograms.size.read();
   into.handoff_delay_ns = set_.histograms.handoff_delay.read();
   into.handler_time_ns = set_.histograms.handler_time.read();
+  into.cq_wait_ns = set_.histograms.cq_wait.read();
   into.hot_queues = static_cast<unsigned>(set_.hot_count.get()) + runner_.strands();
 }
 

@@ -6,7 +6,7 @@
 
 #include "runtime/base/prefetch.h"
 #include "runtime/core/direct_wait.h"
-#include "runtime/core/intake.h"
+#include "runtime/core/extended_poll.h"
 
 namespace cqrt::detail {
 namespace {
@@ -50,6 +50,39 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
   }
 }
 
+/// Returns whether the poll has found entries.
+[[gnu::always_inline]] inline bool PolledQueue::note_poll(int result) {
+  if (result < 0) [[unlikely]] {
+    on_failed_poll(result);
+    return false;
+  }
+  if (paused_ || poll_failures_ != 0) [[unlikely]] {
+    note_recovery();
+  }
+  result == 0 ? on_empty() : note_arrival();
+  return result != 0;
+}
+
+[[gnu::always_inline]] inline PolledQueue::Step PolledQueue::take_batch(unsigned most) {
+  BatchBuffer* const buffer = set_.buffers.spare();
+  if (buffer == nullptr) [[unlikely]] {
+    on_failure("allocating a buffer", ENOMEM, poll_failures_);
+    return {};
+  }
+  const unsigned wanted = std::min(most, BatchBuffer::capacity);
+  const int result = poll_batch(*queue_, token_, set_, *buffer, wanted);
+  if (!note_poll(result)) return {};
+  const auto count = static_cast<unsigned>(result);
+  dispatch(*buffer, count);
+  return {.count = count, .emptied = count < wanted};
+}
+
+[[gnu::always_inline]] inline PolledQueue::Step PolledQueue::read_in_place(unsigned most) {
+  InPlaceRange range(*queue_, set_, most);
+  if (!note_poll(range.start(token_))) return {};
+  return {.count = range.finish(set_.activity, set_.completions), .emptied = range.emptied()};
+}
+
 unsigned PolledQueue::serve(unsigned limit) {
   const auto budget = static_cast<unsigned>(
       std::min<std::uint64_t>(std::min(limit, budget_), poll_limit_ - polled_));
@@ -66,32 +99,12 @@ unsigned PolledQueue::serve(unsigned limit) {
       pause();
       return taken;
     }
-    BatchBuffer* const buffer = set_.buffers.spare();
-    if (buffer == nullptr) [[unlikely]] {
-      on_failure("allocating a buffer", ENOMEM, poll_failures_);
-      return taken;
-    }
-
-    const unsigned wanted = std::min(budget - taken, BatchBuffer::capacity);
-    const int result = queue_->cq.poll(token_, {buffer->entries.data(), wanted});
-    if (result < 0) [[unlikely]] {
-      on_failed_poll(result);
-      return taken;
-    }
-    if (paused_ || poll_failures_ != 0) [[unlikely]] {
-      note_recovery();
-    }
-    if (result == 0) {
-      on_empty();
-      return taken;
-    }
-
-    note_arrival();
-    const auto count = static_cast<unsigned>(result);
-    polled_ += count;
-    taken += count;
-    dispatch(*buffer, count);
-    if (count < wanted || taken == budget || in_child()) break;
+    const bool in_place = ring_size_ == 0 && InPlaceRange::allowed(*queue_);
+    const Step step = in_place ? read_in_place(budget - taken) : take_batch(budget - taken);
+    if (step.count == 0) return taken;
+    polled_ += step.count;
+    taken += step.count;
+    if (step.emptied || taken == budget || in_child()) break;
   }
   if (taken == budget_) queue_->counters.budget_exhaustions.add();
   if (!milestones_.empty() && !in_child()) [[unlikely]] {

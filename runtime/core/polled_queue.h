@@ -49,11 +49,20 @@ class PolledQueue final : private Poller {
     spent,    ///< Closing, and polled for the last time.
   };
 
+  /// What one poll has led to.
+  struct Step {
+    unsigned count = 0;
+    bool emptied = true;
+  };
+
   // The data path.
   /// Whether a handler has forked, and this is the child.
   [[nodiscard]] bool in_child() const { return set_.links.services->fork.in_child(); }
   bool has_room();
   void pause();
+  Step take_batch(unsigned most);
+  Step read_in_place(unsigned most);
+  bool note_poll(int result);
   void note_arrival();
   void dispatch(BatchBuffer& buffer, unsigned count);
   void on_empty();

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "runtime/base/clock.h"
+#include "runtime/base/counter.h"
 #include "runtime/base/lists.h"
 #include "runtime/base/shared_histogram.h"
 #include "runtime/pool/strand.h"
@@ -24,7 +25,15 @@ struct alignas(cache_line) BatchHistograms {
   SharedHistogram size;
   SharedHistogram handoff_delay;
   SharedHistogram handler_time;
+  SharedHistogram cq_wait;
 };
+
+/// Parallel handlers may overwrite each other's sample, which an average can bear.
+inline void record_sample(Duration sample, SharedHistogram& histogram, Counter& average) {
+  const auto value = static_cast<std::uint64_t>(sample.count());
+  histogram.record(value);
+  average.set(average.get() == 0 ? value : (average.get() * 3 + value) / 4);
+}
 
 struct alignas(cache_line) BufferEntries {
   static constexpr unsigned capacity = 64;
@@ -52,6 +61,7 @@ struct BatchBuffer final : StrandTask, BufferEntries {
   Time sampled_at{};                        ///< When it was polled, if it is timed.
   /// Its leases, plus one for the handler while that runs. Zero if it has not been kept.
   std::atomic<unsigned> owners = 0;
+  bool has_timestamps = false;  ///< Only for `on_entries`: see CopiedEntries.
 };
 
 }  // namespace cqrt::detail

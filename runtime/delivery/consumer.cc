@@ -13,13 +13,6 @@ namespace {
 /// the CQ, and the next batches are full ones.
 constexpr unsigned batches_per_queue = 8;
 
-/// Parallel handlers may overwrite each other's sample, which an average can bear.
-void record(Duration sample, SharedHistogram& histogram, Counter& average) {
-  const auto value = static_cast<std::uint64_t>(sample.count());
-  histogram.record(value);
-  average.set(average.get() == 0 ? value : (average.get() * 3 + value) / 4);
-}
-
 std::shared_ptr<Gate> make_gate(const QueueOptions& options, const Site& site, bool pooled) {
   if (options.movable && options.dispatch != Dispatch::parallel && !site.neighbours.empty()) {
     return std::make_shared<MovableGate>(site);
@@ -55,10 +48,14 @@ Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, 
       parallel_(options.dispatch == Dispatch::parallel),
       pooled_(pooled),
       runner_(*site.runner),
-      waiters_(handler_ ? nullptr : std::make_unique<WaitList>()),
+      entries_(options.on_entries
+                   ? std::make_unique<EntriesHandler>(*this, std::move(options.on_entries))
+                   : nullptr),
+      waiters_(handler_ || entries_ ? nullptr : std::make_unique<WaitList>()),
       on_closed_(std::move(options.on_closed)),
       strand_(site.core, *options.budget,
               with != nullptr ? with->strand_.gate : make_gate(options, site, pooled)) {
+  if (entries_) handler_ = [this](Batch batch) { entries_->call_with_copies(batch); };
   turn_follows_ = on_strand() && turn_hook;
   if (on_strand() && with != nullptr) strand_.gate->contested = true;
   if (!options.movable) pin();
@@ -87,6 +84,7 @@ void Consumer::read(QueueStats& into, std::uint64_t handed) const {
   if (ring_size_ != 0) into.ring_fill = static_cast<unsigned>(handed - std::min(handed, handled()));
   into.handoff_delay = Duration(handoff_delay_.get());
   into.handler_time = handler_time();
+  if (entries_) into.cq_wait = Duration(entries_->cq_wait.get());
   const MovableGate* const gate = MovableGate::of(strand_);
   if (gate != nullptr) gate->read(into);
 }
@@ -109,9 +107,9 @@ std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
 void Consumer::call_handler_timed(BatchBuffer& buffer, Activity& activity) noexcept {
   const Time start = Clock::now();
   call_handler(buffer, activity);
-  record(Clock::now() - start, buffer.sampled_into->handler_time, handler_time_);
+  record_sample(Clock::now() - start, buffer.sampled_into->handler_time, handler_time_);
   if (!on_strand()) return;
-  record(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);
+  record_sample(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);
 }
 
 void Consumer::finish(BatchBuffer& buffer) noexcept {
@@ -159,6 +157,7 @@ void Consumer::discard() noexcept {
 
 void Consumer::drop_callbacks() noexcept {
   handler_ = nullptr;
+  if (entries_) entries_->drop();
   on_closed_ = nullptr;
   unpin();
 }

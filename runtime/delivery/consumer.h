@@ -10,6 +10,7 @@
 #include "runtime/base/access.h"
 #include "runtime/delivery/backlog.h"
 #include "runtime/delivery/buffer_store.h"
+#include "runtime/delivery/entries_handler.h"
 #include "runtime/delivery/wait_list.h"
 #include "runtime/pool/movable_gate.h"
 #include "runtime/pool/runner.h"
@@ -37,6 +38,8 @@ class Consumer {
     virtual void request_turn() noexcept = 0;
     /// Called in the catch block, where the handler runs.
     virtual void on_exception(const char* thrower, bool others_running) noexcept = 0;
+    [[nodiscard]] virtual bool closing() const = 0;
+    [[nodiscard]] virtual bool in_child() const = 0;
 
    protected:
     ~Owner() = default;
@@ -81,6 +84,8 @@ class Consumer {
   }
   /// Null if there is a handler.
   [[nodiscard]] WaitList* waiters() const { return waiters_.get(); }
+  /// Null unless the handler is `on_entries`. A batch then reaches it as copied entries.
+  [[nodiscard]] EntriesHandler* entries() const { return entries_.get(); }
   /// How many batches may be handed over and not yet handled. Zero for an inline consumer.
   [[nodiscard]] unsigned ring_size() const { return ring_size_; }
   [[nodiscard]] std::uint64_t handled() const { return backlog_.handled(); }
@@ -89,13 +94,16 @@ class Consumer {
 
   // On the core, whose `activity` it is. `buffer` is the spare one of its store.
 
-  void call_inline(BatchBuffer& buffer, Activity& activity) noexcept {
+  /// Returns whether a Lease has kept the buffer.
+  [[gnu::always_inline]] bool call_inline(BatchBuffer& buffer, Activity& activity) noexcept {
     handle(buffer, activity);
     // Relaxed: only the handler, which has returned on this thread, takes the count off zero.
-    if (buffer.owners.load(std::memory_order_relaxed) != 0) [[unlikely]] {
-      buffer.store->claim_spare();
-      disown(buffer);
+    if (buffer.owners.load(std::memory_order_relaxed) == 0) [[likely]] {
+      return false;
     }
+    buffer.store->claim_spare();
+    disown(buffer);
+    return true;
   }
   void hand_over(BatchBuffer& buffer);
   /// Puts a task on the strand.
@@ -120,12 +128,28 @@ class Consumer {
   /// Returns whether a Lease has kept the buffer, which is then no longer the caller's.
   bool call_lent(BatchBuffer& buffer, Activity& activity) noexcept {
     handle(buffer, activity);
-    after_callback();
-    backlog_.finish_lent_batch();
+    finish_lent();
     // Relaxed, as in call_inline.
     if (buffer.owners.load(std::memory_order_relaxed) == 0) return false;
     disown(buffer);
     return true;
+  }
+
+  void finish_lent() noexcept {
+    after_callback();
+    backlog_.finish_lent_batch();
+  }
+
+  // For the token's holder, if it may run the handler.
+
+  /// The call is timed unless `sampled_into` is null.
+  void call_in_place(FullCursor& cursor, Activity& activity,
+                     BatchHistograms* sampled_into) noexcept {
+    const Activity::Scope scope(activity, queue_id_);
+    const Time start = sampled_into != nullptr ? Clock::now() : Time{};
+    entries_->call(cursor);
+    if (sampled_into == nullptr) return;
+    record_sample(Clock::now() - start, sampled_into->handler_time, handler_time_);
   }
 
   // On any thread.
@@ -153,14 +177,14 @@ class Consumer {
   [[nodiscard]] bool on_strand() const { return strand_.gate != nullptr; }
   void request_turns() noexcept;
   void unpin() noexcept;
-  void handle(BatchBuffer& buffer, Activity& activity) noexcept {
+  [[gnu::always_inline]] void handle(BatchBuffer& buffer, Activity& activity) noexcept {
     if (buffer.sampled_into == nullptr) [[likely]] {
       call_handler(buffer, activity);
     } else {
       call_handler_timed(buffer, activity);
     }
   }
-  void call_handler(BatchBuffer& buffer, Activity& activity) noexcept {
+  [[gnu::always_inline]] void call_handler(BatchBuffer& buffer, Activity& activity) noexcept {
     if (discarding()) [[unlikely]] {
       return;
     }
@@ -183,6 +207,7 @@ class Consumer {
   std::atomic<bool> discarding_ = false;  // seq_cst: see DriverSeat::wait_out_turn.
   unsigned ring_size_ = 0;
   Runner& runner_;  // That of the home core.
+  const std::unique_ptr<EntriesHandler> entries_;
   const std::unique_ptr<WaitList> waiters_;
 
   // These are seldom touched, and keep the above off the cache lines of the strand and the backlog.

@@ -20,17 +20,22 @@ unsigned Cq::deepest_with_markers(const DeviceState& device) {
   return device.max_depth() - std::min(device.max_depth(), markers_for(device.max_depth()));
 }
 
-void Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
-                const std::string& label, bool own_channel) {
+CqFeatures Cq::create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
+                      const std::string& label, bool own_channel, CqFeatures wanted) {
   device_ = std::move(device);
   ibv_cq* cq = nullptr;
-  if (const int error = device_->create_cq(core, size_for(depth), own_channel, cq); error != 0) {
-    throw call_failed(label + " on " + device_->label(),
-                      "ibv_create_cq with depth " + std::to_string(depth), error,
-                      error == ENOMEM || error == EPERM ? locked_memory_cure() : "");
+  if (const int error = device_->create_cq(core, size_for(depth), own_channel, wanted, cq)) {
+    const bool by_host = device_->host_creates_cqs();
+    std::string cure = error == ENOMEM || error == EPERM ? locked_memory_cure() : "";
+    if (by_host && error == EBADF) cure = "keep the context, channel and depth that it is given";
+    throw call_failed(
+        label + " on " + device_->label(),
+        (by_host ? "`create_cq`" : "ibv_create_cq") + (" with depth " + std::to_string(depth)),
+        error, cure);
   }
   handle_ = cq;
   note_size(depth);
+  return wanted;
 }
 
 /// Adds room for markers if the device allows.

@@ -5,6 +5,8 @@
 
 #include <atomic>
 #include <cassert>
+#include <cerrno>
+#include <cstdlib>
 #include <memory>
 #include <span>
 #include <string>
@@ -68,9 +70,10 @@ class Cq {
   /// The greatest depth that leaves the device room for markers too.
   static unsigned deepest_with_markers(const DeviceState& device);
 
-  /// Makes the CQ, as DeviceState::create_cq does. Throws Error, starting with `label`.
-  void create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
-              const std::string& label, bool own_channel = false);
+  /// Makes the CQ, as DeviceState::create_cq does, and returns the features that it has. Throws
+  /// Error, starting with `label`.
+  CqFeatures create(std::shared_ptr<DeviceState> device, unsigned core, unsigned depth,
+                    const std::string& label, bool own_channel = false, CqFeatures wanted = {});
   /// There is only one, so call this once.
   PollToken take_token();
 
@@ -78,6 +81,15 @@ class Cq {
   [[nodiscard]] int poll(const PollToken& token, std::span<ibv_wc> entries) const {
     assert(token.cq_ == handle());
     return ibv_poll_cq(token.cq_, static_cast<int>(entries.size()), entries.data());
+  }
+  /// Opens a poll of an extended CQ. Returns 1 if `cq` stands at an entry, and otherwise what
+  /// `poll` does.
+  [[nodiscard]] int start_poll(const PollToken& token, ibv_cq_ex*& cq) const {
+    assert(token.cq_ == handle());
+    ibv_poll_cq_attr attributes{};
+    cq = reinterpret_cast<ibv_cq_ex*>(token.cq_);
+    const int error = ibv_start_poll(cq, &attributes);
+    return error == 0 ? 1 : error == ENOENT ? 0 : -std::abs(error);
   }
   /// Has the next completion raise an event. Returns 0 or an errno value.
   [[nodiscard]] int arm(const PollToken& token) const;

@@ -32,7 +32,8 @@ DeviceState::DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<S
       name_(static_cast<const char*>(context_->device->name)),
       services_(std::move(services)),
       events_(std::make_shared<DeviceEvents>(context_.get(), label(), services_,
-                                             std::move(options.on_event))) {
+                                             std::move(options.on_event))),
+      maker_(context_.get(), provider_, std::move(options.create_cq)) {
   ibv_device_attr attributes{};
   if (const int error = verbs_.query_device(context_.get(), attributes); error != 0) {
     throw call_failed(label(), "ibv_query_device", error);
@@ -111,17 +112,23 @@ void DeviceState::release_channel(ibv_comp_channel* channel) {
   destroy_channel(channel, /*cqs_remain=*/false);
 }
 
-int DeviceState::create_cq(unsigned core, int size, bool own_channel, ibv_cq*& cq) {
+int DeviceState::create_cq(unsigned core, int size, bool own_channel, CqFeatures& features,
+                           ibv_cq*& cq) {
   ibv_comp_channel* const channel = own_channel ? add_own_channel() : channel_of(core);
-  const int error = create_cq_on(channel, core, size, cq);
-  if (error != 0 || cq->channel == nullptr) release_channel(channel);
-  return error;
+  try {
+    const int error = create_cq_on(channel, core, size, features, cq);
+    if (error != 0 || cq->channel == nullptr) release_channel(channel);
+    return error;
+  } catch (...) {
+    release_channel(channel);
+    throw;
+  }
 }
 
-int DeviceState::create_cq_on(ibv_comp_channel* channel, unsigned core, int size, ibv_cq*& cq) {
+int DeviceState::create_cq_on(ibv_comp_channel* channel, unsigned core, int size,
+                              CqFeatures& features, ibv_cq*& cq) {
   const auto create_on = [&](unsigned vector) {
-    const int error =
-        verbs_.create_cq(context(), size, nullptr, channel, static_cast<int>(vector), cq);
+    const int error = maker_.create(size, channel, vector, features, cq);
     if (error == 0) working_vector_ = vector;
     return error;
   };

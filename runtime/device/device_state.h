@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "runtime/base/services.h"
+#include "runtime/device/cq_maker.h"
 #include "runtime/device/device_events.h"
 #include "runtime/device/provider.h"
 #include "runtime/device/verbs.h"
@@ -49,8 +50,9 @@ class DeviceState {
 
   /// Makes a CQ on that core's vector, and on the core's channel or a new one. It has no channel if
   /// the device has no completion events. Returns 0 or an errno value, and throws Error if the
-  /// channel fails.
-  int create_cq(unsigned core, int size, bool own_channel, ibv_cq*& cq);
+  /// channel fails. `features` is as in CqMaker::create.
+  int create_cq(unsigned core, int size, bool own_channel, CqFeatures& features, ibv_cq*& cq);
+  [[nodiscard]] bool host_creates_cqs() const { return maker_.has_hook(); }
   /// A CQ is gone. Destroys its channel, unless that is a core's.
   void release_channel(ibv_comp_channel* channel);
   /// Warns, once, that the device has no completion events, so a core that could sleep will not.
@@ -76,7 +78,8 @@ class DeviceState {
   void destroy_channel(ibv_comp_channel* channel, bool cqs_remain) const;
   ibv_comp_channel* channel_of(unsigned core);
   ibv_comp_channel* add_own_channel();
-  int create_cq_on(ibv_comp_channel* channel, unsigned core, int size, ibv_cq*& cq);
+  int create_cq_on(ibv_comp_channel* channel, unsigned core, int size, CqFeatures& features,
+                   ibv_cq*& cq);
   void warn_once(std::atomic<bool>& warned, const std::string& text);
 
   std::shared_ptr<ibv_context> context_;
@@ -85,6 +88,7 @@ class DeviceState {
   const std::string name_;
   const std::shared_ptr<Services> services_;
   const std::shared_ptr<DeviceEvents> events_;
+  const CqMaker maker_;
   Limits limits_;
   // These order nothing.
   std::atomic<unsigned> working_vector_ = 0;  // The last that took a CQ.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <charconv>
 
 #include "runtime/soft/device.h"
 
@@ -32,7 +33,8 @@ constexpr std::array providers = {
              .returns_receive_markers = false,
              .signals_selectively = false,
              .rings = 16,
-             .stale_entry_fails_poll = true},
+             .stale_entry_fails_poll = true,
+             .extended_poll = ExtendedPoll::locked},
     Provider{.name = "erdma",
              .returns_send_markers = false,
              .returns_receive_markers = false,
@@ -42,8 +44,11 @@ constexpr std::array providers = {
     // `cq->cqe` is the size that was asked for, and the ring is larger.
     Provider{.name = "irdma", .signals_selectively = false, .rings = 4},
     Provider{.name = "mana", .returns_send_markers = false, .returns_receive_markers = false},
-    Provider{.name = "mlx4"},
-    Provider{.name = "mlx5", .lazy_vectors = true, .longest_moderation = 4095us},
+    Provider{.name = "mlx4", .extended_poll = ExtendedPoll::single_threaded},
+    Provider{.name = "mlx5",
+             .lazy_vectors = true,
+             .longest_moderation = 4095us,
+             .extended_poll = ExtendedPoll::single_threaded},
     Provider{.name = "qedr", .raises_last_wqe_event = false},
     Provider{.name = "rxe", .may_omit_last_wqe_event = true},
     // A send completes when it is handed to TCP, which may be before an earlier read has its data.
@@ -53,30 +58,47 @@ constexpr std::array providers = {
              .raises_last_wqe_event = false,
              .signals_selectively = false,
              .may_repeat_destroy = false},
-    Provider{.name = "soft"},
+    Provider{.name = "soft", .extended_poll = ExtendedPoll::single_threaded},
 };
 
 constexpr Provider unknown{
     .name = "unknown", .signals_selectively = false, .may_repeat_destroy = false};
 
-/// "mlx5" for libmlx5.so.1 or libmlx5-rdmav34.so. A device's own name would not do, since udev and
-/// administrators change it.
-std::string_view library_serving(const ibv_context* context) {
-  Dl_info library{};
-  if (dladdr(reinterpret_cast<void*>(context->ops.poll_cq), &library) == 0) return {};
-  std::string_view name = library.dli_fname;
-  name.remove_prefix(name.rfind('/') + 1);
-  if (!name.starts_with("lib")) return {};
-  name = name.substr(3, name.find_first_of("-.") - 3);
-  return name == "hfi1verbs" ? "hfi1" : name;
+/// Its extended poll replays old entries before rdma-core 55, and unlocks twice before 59.
+constexpr Provider mended_rxe{
+    .name = "rxe", .may_omit_last_wqe_event = true, .extended_poll = ExtendedPoll::locked};
+constexpr unsigned first_mended_rxe = 59;
+
+/// 34 for librxe-rdmav34.so, or zero. It is the release in which the providers' ABI last changed,
+/// so the library is at least that new.
+unsigned release_of(std::string_view file) {
+  constexpr std::string_view mark = "-rdmav";
+  const std::size_t found = file.find(mark);
+  unsigned release = 0;
+  if (found == std::string_view::npos) return release;
+  std::from_chars(file.data() + found + mark.size(), file.data() + file.size(), release);
+  return release;
 }
 
 }  // namespace
 
 const Provider& Provider::of(ibv_context* context) {
-  if (!soft::is_soft(context)) return named(library_serving(context));
-  const std::string_view imitated = soft::Device::of(context).options.provider;
-  return named(imitated.empty() ? soft::device_name : imitated);
+  if (soft::is_soft(context)) {
+    const std::string_view imitated = soft::Device::of(context).options.provider;
+    return named(imitated.empty() ? soft::device_name : imitated);
+  }
+  // A device's own name would not do, since udev and administrators change it.
+  Dl_info library{};
+  if (dladdr(reinterpret_cast<void*>(context->ops.poll_cq), &library) == 0) return unknown;
+  return of_library(library.dli_fname);
+}
+
+const Provider& Provider::of_library(std::string_view path) {
+  const std::string_view file = path.substr(path.rfind('/') + 1);
+  if (!file.starts_with("lib")) return unknown;
+  const std::string_view name = file.substr(3, file.find_first_of("-.") - 3);
+  if (name == mended_rxe.name && release_of(file) >= first_mended_rxe) return mended_rxe;
+  return named(name == "hfi1verbs" ? "hfi1" : name);
 }
 
 const Provider& Provider::named(std::string_view name) {
@@ -106,6 +128,7 @@ std::string Provider::describe() const {
   add_if(lazy_vectors, "another vector is tried if one fails");
   add_if(longest_moderation < Provider().longest_moderation,
          "moderation takes at most " + std::to_string(longest_moderation.count()) + " us");
+  add_if(extended_poll != ExtendedPoll::unusable, "entries are read in place");
   return text;
 }
 

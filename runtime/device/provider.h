@@ -8,11 +8,21 @@
 
 namespace cqrt::detail {
 
+/// Whether a handler may run between ibv_start_poll and ibv_end_poll.
+enum class ExtendedPoll {
+  unusable,  ///< It is missing or broken, or its lock would stop a post or the reading of an event.
+  locked,    ///< It holds a lock which neither of those takes.
+  /// A post to a full work queue takes the lock, so the poll must do without it.
+  single_threaded,
+};
+
 /// What cqrt must know of the library that drives a device. The defaults describe a provider that
 /// does all that the verbs manual says; provider.cc has a row for each that is known.
 struct Provider {
   /// The row for that context. A provider that has none gets the row "unknown".
   static const Provider& of(ibv_context* context);
+  /// The row for the shared library at that path.
+  static const Provider& of_library(std::string_view path);
   /// The row of that name, or "unknown".
   static const Provider& named(std::string_view name);
 
@@ -45,6 +55,7 @@ struct Provider {
   /// A vector's interrupt is set up for its first CQ, which may fail while other vectors work.
   bool lazy_vectors = false;
   std::chrono::microseconds longest_moderation{65'535};
+  ExtendedPoll extended_poll = ExtendedPoll::unusable;
 };
 
 }  // namespace cqrt::detail

@@ -18,11 +18,27 @@ int query_qp(ibv_qp* qp, ibv_qp_state& state, ibv_qp_cap& sizes) {
   return error;
 }
 
+int query_clock(ibv_context* context, AdapterClock& clock) {
+  ibv_device_attr_ex attributes{};
+  const int error = from_status(ibv_query_device_ex(context, nullptr, &attributes));
+  clock = {.khz = attributes.hca_core_clock, .mask = attributes.completion_timestamp_mask};
+  return error;
+}
+
+int read_clock(ibv_context* context, std::uint64_t& ticks) {
+  ibv_values_ex values{.comp_mask = IBV_VALUES_MASK_RAW_CLOCK, .raw_clock = {}};
+  const int error = from_status(ibv_query_rt_values_ex(context, &values));
+  ticks = values.raw_clock.tv_nsec;  // Providers put the whole count there.
+  return error;
+}
+
 // clang-format off
 constexpr Verbs system_verbs{
     .query_device = [](ibv_context* context, ibv_device_attr& attributes) {
       return from_status(ibv_query_device(context, &attributes));
     },
+    .query_clock = query_clock,
+    .read_clock = read_clock,
     .create_comp_channel = [](ibv_context* context, ibv_comp_channel*& channel) {
       return from_pointer(ibv_create_comp_channel(context), channel);
     },
@@ -32,6 +48,10 @@ constexpr Verbs system_verbs{
     .create_cq = [](ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
                     int vector, ibv_cq*& cq) {
       return from_pointer(ibv_create_cq(context, depth, cq_context, channel, vector), cq);
+    },
+    .create_cq_ex = [](ibv_context* context, const ibv_cq_init_attr_ex& attributes, ibv_cq_ex*& cq) {
+      ibv_cq_init_attr_ex writable = attributes;
+      return from_pointer(ibv_create_cq_ex(context, &writable), cq);
     },
     .resize_cq = [](ibv_cq* cq, int depth) { return from_status(ibv_resize_cq(cq, depth)); },
     .moderate_cq = [](ibv_cq* cq, std::uint16_t count, std::uint16_t period_us) {
@@ -70,9 +90,21 @@ constexpr Verbs system_verbs{
 
 constexpr Verbs soft_verbs{
     .query_device = soft::query_device,
+    .query_clock =
+        [](ibv_context* context, AdapterClock& clock) {
+          const bool has_one = soft::Device::of(context).profile.timestamps;
+          clock = has_one ? AdapterClock{soft::clock_khz, UINT64_MAX} : AdapterClock{};
+          return 0;
+        },
+    .read_clock =
+        [](ibv_context* /*context*/, std::uint64_t& ticks) {
+          ticks = soft::clock_ticks();
+          return 0;
+        },
     .create_comp_channel = soft::create_comp_channel,
     .destroy_comp_channel = soft::destroy_comp_channel,
     .create_cq = soft::create_cq,
+    .create_cq_ex = soft::create_cq_ex,
     .resize_cq = soft::resize_cq,
     .moderate_cq = soft::modify_cq,
     .destroy_cq = soft::destroy_cq,

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "runtime/device/adapter_clock.h"
+
 namespace cqrt::detail {
 
 /// The control path of a device. libibverbs' own calls need its private state, so they cannot
@@ -17,12 +19,15 @@ struct Verbs {
   static const Verbs& of(const ibv_context* context);
 
   int (*query_device)(ibv_context* context, ibv_device_attr& attributes);
+  int (*query_clock)(ibv_context* context, AdapterClock& clock);
+  int (*read_clock)(ibv_context* context, std::uint64_t& ticks);
 
   int (*create_comp_channel)(ibv_context* context, ibv_comp_channel*& channel);
   int (*destroy_comp_channel)(ibv_comp_channel* channel);
 
   int (*create_cq)(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
                    int vector, ibv_cq*& cq);
+  int (*create_cq_ex)(ibv_context* context, const ibv_cq_init_attr_ex& attributes, ibv_cq_ex*& cq);
   int (*resize_cq)(ibv_cq* cq, int depth);
   /// Holds an event back for `count` completions or `period_us`. Most devices say EOPNOTSUPP.
   int (*moderate_cq)(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us);

@@ -28,13 +28,13 @@ void fields(Is<QueueStats> auto& queue, auto& code) {
        queue.ring_size, queue.handoff_delay, queue.handler_time);
   // Release 0.1.0 sends no more, and its queues never leave their cores.
   if constexpr (std::same_as<decltype(queue), QueueStats&>) queue.holder_core = queue.core;
-  code(queue.holder, queue.holder_core, queue.loans, queue.moves);
+  code(queue.holder, queue.holder_core, queue.loans, queue.moves, queue.cq_wait);
 }
 
 void fields(Is<CoreStats> auto& core, auto& code) {
   code(core.index, core.cpu, core.group, core.working, core.spinning, core.asleep, core.completions,
        core.wakeups, core.empty_wakeups, core.queues, core.hot_queues, core.spin_window,
-       core.batch_size, core.handoff_delay_ns, core.handler_time_ns, core.stuck);
+       core.batch_size, core.handoff_delay_ns, core.handler_time_ns, core.stuck, core.cq_wait_ns);
 }
 
 void fields(Is<Snapshot> auto& snapshot, auto& code) {

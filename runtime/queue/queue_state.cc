@@ -1,10 +1,13 @@
 #include "runtime/queue/queue_state.h"
 
+#include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <utility>
 
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/delivery/callback_scope.h"
 #include "runtime/queue/close.h"
 #include "runtime/queue/queue_timers.h"
 
@@ -33,6 +36,28 @@ QueueState::~QueueState() { delete extras_.load(); }
 
 std::string QueueState::label_for(std::uint64_t id, const std::string& name) {
   return "queue " + (name.empty() ? "#" + std::to_string(id) : quote(name));
+}
+
+void QueueState::create_cq(const std::shared_ptr<DeviceState>& device, unsigned depth,
+                           bool own_channel, bool timestamps) {
+  EntriesHandler* const entries = consumer.entries();
+  // Entries keep their slots until the handler returns, and what it posts may complete before that.
+  const unsigned range = std::min({depth, consumer.budget(), BatchBuffer::capacity});
+  const bool in_place = entries != nullptr &&
+                        device->provider().extended_poll != ExtendedPoll::unusable &&
+                        (consumer.ring_size() == 0 || consumer.can_borrow()) &&
+                        depth + range <= Cq::deepest_with_markers(*device);
+  AdapterClock clock;
+  timestamps = timestamps && device->verbs().query_clock(device->context(), clock) == 0 &&
+               clock.khz != 0 && clock.mask != 0;
+
+  const CqFeatures got = cq.create(device, home_->index(), depth + (in_place ? range : 0), label(),
+                                   own_channel, {.in_place = in_place, .timestamps = timestamps});
+  if (entries == nullptr) return;
+  entries->range = got.in_place ? range : 0;
+  entries->single_threaded = device->provider().extended_poll == ExtendedPoll::single_threaded;
+  entries->clock_khz = got.timestamps ? clock.khz : 0;
+  entries->clock_mask = clock.mask;
 }
 
 QueueStats QueueState::stats() const {
@@ -71,11 +96,21 @@ void QueueState::release(Hold hold) noexcept {
   if (lifecycle.release(hold)) notify_core();
 }
 
+bool QueueState::excludes_extended_poll() const {
+  // The core of a pooled queue copies timestamps with one, whatever the pool is doing.
+  const bool core_may_poll = consumer.ring_size() != 0 && consumer.entries()->clock_khz != 0;
+  return CallbackScope::of(consumer) != nullptr && !core_may_poll;
+}
+
 std::error_code QueueState::resize(unsigned depth) {
   if (is_cqrts_own()) return errno_code(EOPNOTSUPP);  // Its room is promised to its endpoints.
+  // The provider cannot keep a resize apart from a handler that has a poll open.
+  if (in_place() && !lifecycle.closing() && !excludes_extended_poll()) {
+    return errno_code(EOPNOTSUPP);
+  }
   if (lifecycle.closing() || !lifecycle.try_hold(Hold::call)) return errno_code(ECANCELED);
   while (resizing_.test_and_set()) resizing_.wait(true);  // Pairs with the last resize's clear.
-  const int error = cq.resize(depth);
+  const int error = cq.resize(std::min(depth, UINT_MAX - range()) + range());
   if (error == 0) consumer.leases.set_limit(depth);
   resizing_.clear();
   resizing_.notify_one();

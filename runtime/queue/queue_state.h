@@ -42,6 +42,10 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   static std::string label_for(std::uint64_t id, const std::string& name);
   [[nodiscard]] HomeCore& home() const { return *home_; }
   [[nodiscard]] QueueStats stats() const;
+  [[nodiscard]] bool in_place() const { return range() != 0; }
+  /// Before the queue is shared. Throws Error.
+  void create_cq(const std::shared_ptr<DeviceState>& device, unsigned depth, bool own_channel,
+                 bool timestamps);
 
   /// Has the core call Poller::reconsider.
   void notify_core() noexcept override;
@@ -92,6 +96,13 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   Extras& extras();
   [[nodiscard]] bool is_cqrts_own() const;
 
+  [[nodiscard]] unsigned range() const {
+    return consumer.entries() == nullptr ? 0 : consumer.entries()->range;
+  }
+  /// Whether no extended poll can be open while the calling thread is where it is.
+  [[nodiscard]] bool excludes_extended_poll() const;
+  [[nodiscard]] bool closing() const override { return lifecycle.closing(); }
+  [[nodiscard]] bool in_child() const override { return home_->services().fork.in_child(); }
   void request_turn() noexcept override { home_->request_turn(); }
   void deliver() noexcept override;  // The mail that notify_core sends.
   void on_exception(const char* thrower, bool others_running) noexcept override;

@@ -29,6 +29,23 @@ bool QpQueue::earlier_handlers_returned() const {
   return handlers_passed || queue->home().between_host_turns() || silent();
 }
 
+void QpQueue::lock_polls(const std::function<void()>& on_locked) {
+  EntriesHandler* const entries = queue->consumer.entries();
+  if (entries == nullptr || !entries->single_threaded) return;
+  lock_asked = true;
+  entries->lock_needed.fetch_add(1);
+  queue->home().mailbox().post(on_locked);
+}
+
+bool QpQueue::polls_are_locked() const {
+  if (!lock_asked) return true;
+  return (lock_seen || queue->home().between_host_turns()) && !queue->counters.loans.now();
+}
+
+void QpQueue::unlock_polls() {
+  if (std::exchange(lock_asked, false)) queue->consumer.entries()->lock_needed.fetch_sub(1);
+}
+
 void QpQueue::post_when_silent(std::function<void()> callback) const {
   queue->home().mailbox().post([self = *this, callback = std::move(callback)] {
     if (self.silent()) return self.queue->run_in_order(callback);

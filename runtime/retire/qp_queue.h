@@ -25,6 +25,13 @@ struct QpQueue {
   /// It will hand on nothing that was in its CQ when the QP had been destroyed.
   [[nodiscard]] bool cleared() const { return fenced_after_destroy || silent(); }
 
+  /// Destroying a QP takes its entries out of the CQ, under the CQ's lock. So from the first of
+  /// these calls to the last, a CQ that is otherwise polled without that lock is polled with it.
+  /// The first has `on_locked` run on the core.
+  void lock_polls(const std::function<void()>& on_locked);
+  [[nodiscard]] bool polls_are_locked() const;
+  void unlock_polls();
+
   /// For a closing queue on a host's core, which refuses a post: runs `callback` there once the
   /// queue is silent.
   void post_when_silent(std::function<void()> callback) const;
@@ -35,6 +42,8 @@ struct QpQueue {
   bool held = false;
   bool handlers_passed = false;  ///< A post has run, after the handlers that were running.
   bool fenced_after_destroy = false;
+  bool lock_asked = false;
+  bool lock_seen = false;  ///< By the core.
 };
 
 }  // namespace cqrt::detail

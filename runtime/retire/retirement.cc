@@ -139,6 +139,14 @@ void Retirement::end_drain(int verdict) {
   drain_.give_up();
   events_due_ = events_->sent_to_host();
   stage_ = Stage::settling;
+  // After a confirmed drain, the destroy finds no entry to take out.
+  if (!releasing_ || error_ == 0) return;
+  for (QpQueue& each : queues_) {
+    each.lock_polls(back_here([this, &each] {
+      each.lock_seen = true;
+      advance();
+    }));
+  }
 }
 
 bool Retirement::settled() const {
@@ -146,7 +154,8 @@ bool Retirement::settled() const {
   if (events_->worth_awaiting(events_due_, /*even_if_stuck=*/time_left_ > Duration::zero())) {
     return false;
   }
-  return !releasing_ || std::ranges::all_of(queues_, &QpQueue::earlier_handlers_returned);
+  return !releasing_ || (std::ranges::all_of(queues_, &QpQueue::earlier_handlers_returned) &&
+                         std::ranges::all_of(queues_, &QpQueue::polls_are_locked));
 }
 
 void Retirement::destroy_qp() {
@@ -161,6 +170,7 @@ void Retirement::destroy_qp() {
 void Retirement::begin_clearing() {
   stage_ = Stage::clearing;
   for (QpQueue& each : queues_) {
+    each.unlock_polls();
     fence_for_cqrt(*each.queue, back_here([this, &each] {
       each.fenced_after_destroy = true;
       advance();

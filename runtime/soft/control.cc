@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <functional>
 #include <new>
+#include <optional>
 #include <system_error>
 #include <utility>
 
@@ -221,8 +223,11 @@ int destroy_comp_channel(ibv_comp_channel* channel) {
                  [&](Device& device, Lock& /*lock*/) { device.channels.erase(&doomed); });
 }
 
-int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
-              int vector, ibv_cq*& cq) {
+namespace {
+
+/// `extension` is null for a plain CQ.
+int make_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
+            int vector, const ibv_cq_init_attr_ex* extension, ibv_cq*& cq) {
   return control(context, Call::create_cq, [&](Device& device) {
     if (vector < 0 || vector >= context->num_comp_vectors) return EINVAL;
     if (channel != nullptr && channel->context != context) return EBADF;
@@ -233,6 +238,7 @@ int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channe
     made->channel = channel;
     made->cq_context = cq_context;
     made->settings.vector = vector;
+    if (extension != nullptr) made->extend(*extension);
     prepare_for_acks(*made);
     device.cqs.insert(made.get());
     device.cq_entries += depth;
@@ -240,7 +246,51 @@ int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channe
   });
 }
 
+/// Keeps extended polls away from a call that takes a QP's entries out of its CQs.
+class QpExclusion {
+ public:
+  explicit QpExclusion(const ibv_qp& qp) {
+    // By address, so that two such calls cannot wait for each other.
+    const auto [first, second] = std::minmax(qp.send_cq, qp.recv_cq, std::less());
+    error_ = first_.emplace(Cq::of(first), qp.qp_num).error();
+    if (error_ == 0 && second != first) error_ = second_.emplace(Cq::of(second), qp.qp_num).error();
+  }
+  [[nodiscard]] int error() const { return error_; }
+
+ private:
+  std::optional<Cq::Exclusion> first_;
+  std::optional<Cq::Exclusion> second_;
+  int error_;
+};
+
+}  // namespace
+
+int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
+              int vector, ibv_cq*& cq) {
+  return make_cq(context, depth, cq_context, channel, vector, nullptr, cq);
+}
+
+int create_cq_ex(ibv_context* context, const ibv_cq_init_attr_ex& attributes, ibv_cq_ex*& cq) {
+  const Profile& profile = Device::of(context).profile;
+  std::uint64_t fields = IBV_WC_STANDARD_FLAGS;
+  if (profile.timestamps) fields |= IBV_WC_EX_WITH_COMPLETION_TIMESTAMP;
+  const bool has_flags = (attributes.comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0;
+  if (!profile.extended_cqs || (attributes.wc_flags & ~fields) != 0 ||
+      (attributes.comp_mask & ~IBV_CQ_INIT_ATTR_MASK_FLAGS) != 0 ||
+      (has_flags && (attributes.flags & ~IBV_CREATE_CQ_ATTR_SINGLE_THREADED) != 0)) {
+    return EOPNOTSUPP;
+  }
+  ibv_cq* made = nullptr;
+  const int error =
+      make_cq(context, static_cast<int>(attributes.cqe), attributes.cq_context, attributes.channel,
+              static_cast<int>(attributes.comp_vector), &attributes, made);
+  if (error == 0) cq = Cq::of(made).as_extended();
+  return error;
+}
+
 int resize_cq(ibv_cq* cq, int depth) {
+  const Cq::Exclusion exclusion(Cq::of(cq));
+  if (exclusion.error() != 0) return exclusion.error();
   Device& owner = Device::of(cq->context);
   // The library itself turns down a depth beyond the limit, before it can do harm.
   const bool reaches_kernel = std::cmp_less_equal(depth, owner.options.max_depth);
@@ -335,6 +385,10 @@ int create_qp(ibv_pd* pd, const ibv_qp_init_attr& attributes, ibv_qp*& qp) {
 
 int modify_qp(ibv_qp* qp, const ibv_qp_attr& attributes, int mask) {
   Followup followup(Device::of(qp->context));
+  std::optional<QpExclusion> exclusion;
+  if ((mask & IBV_QP_STATE) != 0 && attributes.qp_state == IBV_QPS_RESET) {
+    if (const int error = exclusion.emplace(*qp).error()) return error;
+  }
   return control(qp->context, Call::modify_qp,
                  [&](Device& /*device*/) { return Qp::of(qp).modify(attributes, mask, followup); });
 }
@@ -353,8 +407,11 @@ int destroy_qp(ibv_qp* qp) {
   Qp& doomed = Qp::of(qp);
   const std::shared_ptr<Device> owner = doomed.owner;  // The follow-up outlives the QP.
   Followup followup(*owner);
+  std::optional<QpExclusion> exclusion(std::in_place, *qp);
+  if (exclusion->error() != 0) return exclusion->error();
   return destroy(doomed, Call::destroy_qp, [&](Device& device, Lock& lock) {
     doomed.end(followup);
+    exclusion.reset();  // The CQs may go once the QP has.
     settle_async_events(doomed, lock);
     device.qps.erase(doomed.qp_num);
     if (device.options.reuse_qp_numbers) {

@@ -21,6 +21,7 @@ int create_comp_channel(ibv_context* context, ibv_comp_channel*& channel);
 int destroy_comp_channel(ibv_comp_channel* channel);
 int create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
               int vector, ibv_cq*& cq);
+int create_cq_ex(ibv_context* context, const ibv_cq_init_attr_ex& attributes, ibv_cq_ex*& cq);
 int resize_cq(ibv_cq* cq, int depth);
 int modify_cq(ibv_cq* cq, std::uint16_t count, std::uint16_t period_us);
 int destroy_cq(ibv_cq* cq);

@@ -7,7 +7,7 @@
 namespace cqrt::soft {
 
 Cq::Cq(int depth, std::uint32_t rings)
-    : ibv_cq{},
+    : CqHandle{},
       rings_(rings),
       ring_(new ibv_wc[std::size_t{rings} * depth]),
       depth_(rings * depth) {
@@ -23,6 +23,9 @@ void Cq::add(std::span<const ibv_wc> entries, bool urgent, Followup& followup) {
     count = std::min<std::size_t>(count, depth_ - (written_ - known_polled_));
   }
 
+  if (!stamps_.empty()) [[unlikely]] {
+    stamp(count);
+  }
   const std::size_t before_end = depth_ - write_index_;
   if (count >= before_end) {
     std::copy_n(entries.data(), before_end, &ring_[write_index_]);
@@ -99,11 +102,13 @@ void Cq::disown(std::uint32_t qp_number) {
 void Cq::remove_entries(std::uint32_t qp_number) {
   std::uint64_t removed = 0;
   for (std::uint64_t place = written_ - polled_; place-- > 0;) {
-    const ibv_wc entry = ring_[(read_index_ + place) % depth_];
-    if (entry.qp_num == qp_number) {
+    const std::size_t from = (read_index_ + place) % depth_;
+    if (ring_[from].qp_num == qp_number) {
       ++removed;
-    } else {
-      ring_[(read_index_ + place + removed) % depth_] = entry;
+    } else if (removed != 0) {
+      const std::size_t to = (from + removed) % depth_;
+      ring_[to] = ring_[from];
+      if (!stamps_.empty()) stamps_[to] = stamps_[from];
     }
   }
   read_index_ = (read_index_ + removed) % depth_;
@@ -156,6 +161,11 @@ int Cq::resize(int depth) {
   known_polled_ = polled_;
   const std::uint32_t held = written_ - known_polled_;
   if (std::cmp_greater(held, depth)) return EINVAL;
+  if (!stamps_.empty()) {
+    stamps_.reserve(slots);  // First, since only this can fail.
+    std::rotate(stamps_.begin(), stamps_.begin() + read_index_, stamps_.end());
+    stamps_.resize(slots);
+  }
   copy_oldest(held, ring.get());
   ring_.swap(ring);
   cqe = depth;

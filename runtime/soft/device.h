@@ -31,9 +31,9 @@ bool is_soft(const ibv_context* context);
 /// A software device, which is also its only context. A request is carried out by the thread that
 /// posts it, so the device has no thread.
 ///
-/// Locks are taken in this order: the device's mutex, one QP's send lock, one receive queue, one
-/// CQ's pending flushes, its ring, an event queue. On the plain device, traffic that flows needs
-/// only the spin locks among them.
+/// Locks are taken in this order: the locks of extended CQs, the device's mutex, one QP's send
+/// lock, one receive queue, one CQ's pending flushes, its ring, an event queue. On the plain
+/// device, traffic that flows needs only the spin locks among them.
 struct Device : ibv_context, std::enable_shared_from_this<Device> {
   /// Throws Error.
   explicit Device(const testing::SoftOptions& chosen);

@@ -11,6 +11,9 @@ namespace {
 
 int poll_cq(ibv_cq* cq, int wanted, ibv_wc* entries) {
   if (const int error = Device::of(cq->context).faults.check(Call::poll_cq)) return -error;
+  if (Cq::of(cq).extended()) [[unlikely]] {
+    return Cq::of(cq).poll_extended(wanted, entries);
+  }
   return Cq::of(cq).poll(wanted, entries);
 }
 
@@ -33,6 +36,7 @@ int poll_cq_by_profile(ibv_cq* cq, int wanted, ibv_wc* entries) {
   Device& device = Device::of(cq->context);
   if (device.profile.refusal_spoils_poll && Cq::of(cq).destroy_refused) ++device.harmful_calls;
   if (const int error = device.faults.check(Call::poll_cq)) return -error;
+  if (Cq::of(cq).extended()) return Cq::of(cq).poll_extended(wanted, entries);
   return Cq::of(cq).poll_by_profile(wanted, entries);
 }
 

@@ -24,7 +24,7 @@ std::uint64_t doubled(std::uint64_t depth) { return 2 * depth; }
 
 std::uint64_t sixteens_less_two(std::uint64_t depth) { return (depth + 17) / 16 * 16 - 2; }
 
-constexpr Profile plain{};
+constexpr Profile plain{.options = {}, .extended_cqs = true, .timestamps = true};
 
 // docs/testing.md says what each row rests on.
 constexpr std::array profiles{
@@ -51,7 +51,8 @@ constexpr std::array profiles{
             .round_depth = power_of_two,
             .rings = 2,
             .resizes = false,
-            .solicited_arm_error = EOPNOTSUPP},
+            .solicited_arm_error = EOPNOTSUPP,
+            .extended_cqs = true},
     Profile{.options = {.last_wqe_event = false, .provider = "erdma"},
             .late_post_error = -EIO,
             .orphans = Orphans::skipped,
@@ -62,7 +63,8 @@ constexpr std::array profiles{
     Profile{.options = {.last_wqe_event = false, .provider = "irdma"},
             .orphans = Orphans::removed,
             .has_srqs = false,
-            .rings = 2},
+            .rings = 2,
+            .extended_cqs = true},
     Profile{.options = {.last_wqe_event = false, .provider = "mana"},
             .late_post_error = EINVAL,
             .flush = Flush::by_poll,
@@ -80,13 +82,17 @@ constexpr std::array profiles{
             .orphans = Orphans::removed,
             .reset_orphans = true,
             .round_depth = power_of_two_less_one,
-            .longest_moderation_us = 4095},
+            .longest_moderation_us = 4095,
+            .extended_cqs = true,
+            .timestamps = true},
     Profile{.options = {.last_wqe_event = false, .provider = "qedr"}, .resizes = false},
     Profile{.options = {.max_depth = 32'767,
                         .last_wqe_event = false,
                         .flush_late_receives = false,
                         .provider = "rxe"},
-            .round_depth = power_of_two_less_one},
+            .round_depth = power_of_two_less_one,
+            .extended_cqs = true,
+            .extended_poll_harms = true},
     Profile{.options = {.last_wqe_event = false, .reports_qp_state = false, .provider = "siw"},
             .loses_late_sends = true,
             .loses_late_receives = true,

@@ -27,7 +27,8 @@ enum class Orphans : std::uint8_t {
   fail_poll,  ///< Each ends one poll, which gives -EINVAL if it had found nothing before.
 };
 
-/// How a provider differs from the plain device, whose behaviour the defaults describe.
+/// How a provider differs from the plain device. The defaults describe that device, except that it
+/// has extended CQs and timestamps.
 struct Profile {
   testing::SoftOptions options;  ///< `provider` is its name, in static storage.
 
@@ -54,6 +55,9 @@ struct Profile {
   bool resizes = true;
   std::uint16_t longest_moderation_us = UINT16_MAX;
   int solicited_arm_error = 0;
+  bool extended_cqs = false;
+  bool timestamps = false;
+  bool extended_poll_harms = false;  ///< As Soft-RoCE's does in rdma-core 44.
 
   // What is harmful after a refused ibv_destroy_cq, and whether a refused resize is.
   bool refusal_spoils_destroy_and_arm = false;

@@ -156,6 +156,7 @@ int Qp::post_any(ibv_send_wr*& request, std::size_t room, Followup& followup) {
     if (error != 0) break;
     waiting_.emplace_back(*request);
   }
+  if (error == ENOMEM) Cq::of(send_cq).note_full_work_queue();
   if (state_ == IBV_QPS_ERR) flush(followup);
   return error;
 }
@@ -165,6 +166,7 @@ int Qp::post_recv(ibv_recv_wr*& request) {
   const std::lock_guard lock(receives_.lock);
   if (srq != nullptr || state_ == IBV_QPS_RESET) return EINVAL;
   const int error = receives_.post(request, followup);
+  if (error == ENOMEM) Cq::of(recv_cq).note_full_work_queue();
   if (state_ == IBV_QPS_ERR && owner->options.flush_late_receives && !hung_) [[unlikely]] {
     const Profile& profile = owner->profile;
     if (!profile.loses_late_receives && profile.flush != Flush::at_destroy) {

@@ -6,6 +6,7 @@
 #include <cqrt/config.h>
 #include <cqrt/core.h>
 #include <cqrt/device.h>
+#include <cqrt/entries.h>
 #include <cqrt/error.h>
 #include <cqrt/parallel.h>
 #include <cqrt/queue.h>

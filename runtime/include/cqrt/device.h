@@ -23,6 +23,11 @@ struct DeviceOptions {
   /// Hands a borrowed context's async fd to cqrt. Otherwise the host reads it and calls
   /// Device::forward. cqrt always reads the events of a device that it opened.
   bool read_events = false;
+  /// Makes each of the device's CQs in place of cqrt, say with mlx5dv_create_cq or efadv_create_cq,
+  /// or returns null with errno set. cqrt has filled in the depth, the channel, the vector and the
+  /// flags, to which you may add. It owns the CQ, and its `cq_context`. After a failure it may call
+  /// again and ask for less. This runs inside the call that creates a queue.
+  std::function<ibv_cq_ex*(ibv_context* context, ibv_cq_init_attr_ex& attributes)> create_cq{};
 };
 
 /// An ibv_context that queues can be created on.

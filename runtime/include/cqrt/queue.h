@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cqrt/batch.h>
+#include <cqrt/entries.h>
 #include <cqrt/error.h>
 #include <cqrt/move_only.h>
 #include <cqrt/stats.h>
@@ -64,6 +65,8 @@ class QueueRef {
   [[nodiscard]] const std::string& name() const noexcept;
   [[nodiscard]] unsigned core() const noexcept;  ///< An index into Runtime::cores().
   [[nodiscard]] QueueStats stats() const;
+  /// Whether `on_entries` can read the CQ in place. If not, it reads copies.
+  [[nodiscard]] bool in_place() const noexcept;
 
   /// Starts to close the queue and returns at once. Pending `release`, `retire` and `fence` calls
   /// finish first. Then cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed`
@@ -121,11 +124,13 @@ class QueueRef {
 
   /// Resizes the CQ on the calling thread and returns the device's answer. If the device refuses,
   /// the queue goes on working at its old depth. The answer is EOPNOTSUPP on a provider where a
-  /// refusal would damage the CQ.
+  /// refusal would damage the CQ. A queue that is read in place gives that answer too, unless you
+  /// call from a function that you have given to its `post` or `fence`. If it has `timestamps` and
+  /// a pool, it always does.
   [[nodiscard]] std::error_code resize(unsigned depth) const;
 
   /// Blocks until there are completions, and copies out as many as fit. The queue must have no
-  /// `on_completions`. After a close or a fault, calls return the completions that arrived before
+  /// handler. After a close or a fault, calls return the completions that arrived before
   /// it, and then the error. A core's thread must not block, and nor must `on_event` or
   /// `on_log`, so there any timeout but zero gives EDEADLK.
   [[nodiscard]] WaitResult wait(
@@ -181,7 +186,8 @@ struct QueueOptions {
   std::optional<unsigned> core{};
   QueueRef with{};  ///< Use that queue's core. The two queues' callbacks never overlap.
 
-  /// The handler. A queue without one is a wait object, which you read with QueueRef::wait.
+  /// The handler. A queue with neither this nor `on_entries` is a wait object, which you read with
+  /// QueueRef::wait.
   std::function<void(Batch)> on_completions{};
   /// Reports a CQ overrun, a failed QP, a dead device or a callback that threw. If this is empty,
   /// cqrt logs those errors.
@@ -201,6 +207,13 @@ struct QueueOptions {
   /// For a wait object: the thread in `wait` polls the CQ itself, and the kernel wakes it with no
   /// thread between. The queue gets a completion channel of its own, which costs an fd.
   bool direct = false;
+
+  /// The handler, in place of `on_completions`, for entries that are read in the CQ and not copied.
+  /// Destroy a QP of such a queue only through `release`, or after a `retire` that had no error.
+  std::function<void(Entries)> on_entries{};
+  /// For `on_entries`: asks the adapter for the time of each completion. The stats then show how
+  /// long completions wait in the CQ. It is no error if the adapter has no timestamps.
+  bool timestamps = false;
 };
 
 }  // namespace cqrt

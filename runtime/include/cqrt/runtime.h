@@ -65,7 +65,7 @@ class Runtime {
   /// Borrows a context, which must outlive the Device and its queues. If an `on_closed` gave an
   /// error, a CQ still exists, so the context must outlive the Runtime too. Attaching a context
   /// that is still attached returns the same Device with its first options. That call throws if it
-  /// sets `on_event`, or sets `read_events` when the first did not.
+  /// sets `on_event` or `create_cq`, or sets `read_events` when the first did not.
   [[nodiscard]] Device attach(ibv_context* context, DeviceOptions options = {});
 
   /// Creates the CQ on the calling thread, and never waits for a core.

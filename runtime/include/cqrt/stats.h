@@ -47,6 +47,8 @@ struct QueueStats {
   unsigned holder_core = 0;  ///< The core that has its callbacks run: `core`, unless it has moved.
   std::uint64_t loans = 0;   ///< Times that it was lent to a pool or to waiters.
   std::uint64_t moves = 0;   ///< Times that a movable queue went to another core, or came home.
+  /// From completion to poll, by the adapter's clock: a moving average. Zero without timestamps.
+  std::chrono::nanoseconds cq_wait{};
 };
 
 /// A callback that has held its thread for longer than the config's `stall_limit`, and still does.
@@ -72,6 +74,7 @@ struct CoreStats {
   Histogram handoff_delay_ns{};  ///< Pooled and movable queues only.
   Histogram handler_time_ns{};
   std::vector<StuckCallback> stuck{};  ///< On the core's thread, or for its queues in a pool.
+  Histogram cq_wait_ns{};              ///< Queues with timestamps only.
 };
 
 struct Stats {

@@ -61,7 +61,8 @@ struct SoftCounts {
   std::uint64_t open_channels = 0;
   std::uint64_t open_qps = 0;
   /// Calls that would have damaged the process on the imitated provider, such as the repeat of a
-  /// refused ibv_destroy_cq on siw. Here they do no damage.
+  /// refused ibv_destroy_cq on siw, or those that would deadlock or race with an extended poll on
+  /// mlx5. Here they do no damage.
   std::uint64_t harmful_calls = 0;
 };
 
@@ -129,6 +130,7 @@ ibv_comp_channel* create_comp_channel(ibv_context* context);
 int destroy_comp_channel(ibv_comp_channel* channel);
 ibv_cq* create_cq(ibv_context* context, int depth, void* cq_context, ibv_comp_channel* channel,
                   int vector);
+ibv_cq_ex* create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes);
 int destroy_cq(ibv_cq* cq);
 int get_cq_event(ibv_comp_channel* channel, ibv_cq** cq, void** cq_context);
 void ack_cq_events(ibv_cq* cq, unsigned count);

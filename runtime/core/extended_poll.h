@@ -1,0 +1,57 @@
+#pragma once
+
+// The two ways in which the holder of a token reads an extended CQ.
+
+#include <infiniband/verbs.h>
+
+#include <algorithm>
+
+#include "runtime/core/intake.h"
+#include "runtime/delivery/entries_handler.h"
+
+namespace cqrt::detail {
+
+/// For `on_entries`: polls copies into the buffer, with their timestamps if the queue has any.
+/// Returns what Cq::poll does.
+int poll_copies(QueueState& queue, const PollToken& token, QueueSet& set, BatchBuffer& buffer,
+                unsigned wanted);
+
+/// Fills a buffer for a queue of any kind.
+inline int poll_batch(QueueState& queue, const PollToken& token, QueueSet& set, BatchBuffer& buffer,
+                      unsigned wanted) {
+  if (queue.consumer.entries() != nullptr) return poll_copies(queue, token, set, buffer, wanted);
+  return queue.cq.poll(token, {buffer.entries.data(), wanted});
+}
+
+/// One call of a handler on entries that are still in the CQ.
+class InPlaceRange : private FullCursor {
+ public:
+  /// Whether the handler's thread may read the queue in that way now.
+  static bool allowed(const QueueState& queue) {
+    const EntriesHandler* const entries = queue.consumer.entries();
+    return entries != nullptr && entries->range != 0 && entries->lock_needed.load() == 0;
+  }
+
+  InPlaceRange(QueueState& queue, QueueSet& set, unsigned wanted)
+      : queue_(queue), set_(set), wanted_(std::min(wanted, queue.consumer.entries()->range)) {}
+
+  /// Returns 1 if there are entries, and otherwise what Cq::poll does. After 1, call `finish`.
+  int start(const PollToken& token) { return queue_.cq.start_poll(token, cq); }
+  /// Runs the handler, ends the poll, and adds to the queue's and `total`'s count of completions.
+  /// Returns how many entries have left the CQ.
+  unsigned finish(Activity& activity, Counter& total) noexcept;
+  /// After `finish`: whether the handler was called, and whether it read until the CQ was empty.
+  [[nodiscard]] bool made_batch() const { return made_batch_; }
+  [[nodiscard]] bool emptied() const { return place == Place::at_end && room != 0; }
+
+ private:
+  static bool claim_or_count(FullCursor& cursor);
+
+  QueueState& queue_;
+  QueueSet& set_;
+  const unsigned wanted_;
+  unsigned markers_ = 0;
+  bool made_batch_ = false;
+};
+
+}  // namespace cqrt::detail
