@@ -16,7 +16,15 @@ class ForkGuard {
   ForkGuard& operator=(const ForkGuard&) = delete;
   ~ForkGuard();
 
-  [[nodiscard]] bool in_child() const { return *flag_ == 0; }
+  /// For a loop to keep in a register.
+  struct Flag {
+    [[nodiscard]] bool in_child() const { return *page == 0; }
+
+    const char* page;
+  };
+
+  [[nodiscard]] Flag flag() const { return {flag_}; }
+  [[nodiscard]] bool in_child() const { return flag().in_child(); }
 
   /// Throws Error in a child.
   void refuse_in_child(const std::string& call) const;

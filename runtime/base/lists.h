@@ -34,6 +34,14 @@ class Fifo {
     tail_ = newest;
   }
 
+  /// Moves the first node to the end.
+  void rotate() {
+    Node* const first = head_;
+    if (first->next == nullptr) return;
+    head_ = std::exchange(first->next, nullptr);
+    tail_ = tail_->next = first;
+  }
+
   /// Moves all of `other` to the end.
   void splice(Fifo& other) {
     if (other.empty()) return;
@@ -86,6 +94,9 @@ class Inbox {
   }
 
   [[nodiscard]] bool empty() const { return node_at(newest_.load()) == nullptr; }
+
+  /// Neither pushed to nor marked, which takes one comparison.
+  [[nodiscard]] bool untouched() const { return newest_.load() == nullptr; }
 
   /// Leaves a mark in place.
   void take_all(Fifo<Node>& into) {

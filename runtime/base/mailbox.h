@@ -51,6 +51,8 @@ class Mailbox {
   bool post(std::function<void()> function, Lane* lane = nullptr);
 
   [[nodiscard]] bool has_mail() const { return !backlog_.empty() || !inbox_.empty(); }
+  /// Enough while none is left from an earlier look.
+  [[nodiscard]] bool has_new_mail() const { return !inbox_.untouched(); }
   /// Delivers a bounded number of mails, so that a flood leaves the loop its other work.
   void deliver_some(const ForkGuard& fork);
   /// Refuses further mails, and delivers all that were accepted.

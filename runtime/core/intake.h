@@ -16,7 +16,8 @@ namespace cqrt::detail {
 inline constexpr std::uint64_t batches_per_sample = 64;
 
 /// The only work that is done for each completion: one instruction each in a full batch.
-inline bool any_failed(std::span<const ibv_wc> entries) {
+[[gnu::always_inline]] inline bool any_failed(std::span<const ibv_wc> entries) {
+  if (entries.size() == 1) return entries.front().status != IBV_WC_SUCCESS;
   unsigned statuses = IBV_WC_SUCCESS;
   if (entries.size() == BatchBuffer::capacity) {
     // In four chains, since one would take a cycle for each entry.
@@ -45,9 +46,9 @@ unsigned sift(QueueState& queue, const QueueSet& set, std::span<ibv_wc> entries)
 
 /// Makes a batch of a buffer that was polled into, and adds it to the queue's and `total`'s count
 /// of completions. False if it held only markers.
-[[gnu::always_inline]] inline bool admit(BatchBuffer& buffer, unsigned count, QueueState& queue,
-                                         QueueSet& set, Counter& total) {
-  if (needs_sifting(queue, {buffer.entries.data(), count})) [[unlikely]] {
+[[gnu::always_inline]] inline bool admit(BatchBuffer& buffer, unsigned count, bool sifts,
+                                         QueueState& queue, QueueSet& set, Counter& total) {
+  if (sifts) [[unlikely]] {
     count = sift(queue, set, {buffer.entries.data(), count});
     if (count == 0) return false;
   }
@@ -63,6 +64,12 @@ unsigned sift(QueueState& queue, const QueueSet& set, std::span<ibv_wc> entries)
     set.histograms.size.record(count);
   }
   return true;
+}
+
+[[gnu::always_inline]] inline bool admit(BatchBuffer& buffer, unsigned count, QueueState& queue,
+                                         QueueSet& set, Counter& total) {
+  return admit(buffer, count, needs_sifting(queue, {buffer.entries.data(), count}), queue, set,
+               total);
 }
 
 }  // namespace cqrt::detail

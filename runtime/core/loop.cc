@@ -3,12 +3,13 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <utility>
 
 #include "runtime/base/errors.h"
-#include "runtime/core/polled_queue.h"
+#include "runtime/core/routine_turn.h"
 
 namespace cqrt::detail {
 namespace {
@@ -50,8 +51,7 @@ Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host
   return taken;
 }
 
-[[gnu::always_inline]] inline unsigned Loop::turn(unsigned budget) {
-  const unsigned taken = serve_hot_queues(budget);
+[[gnu::always_inline]] inline void Loop::see_to_the_rest() {
   if (set_.reactor.mailbox().has_mail()) [[unlikely]] {
     set_.clock.note_work();
     set_.reactor.mailbox().deliver_some(fork_);
@@ -62,7 +62,48 @@ Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host
     set_.reactor.timers().run_due(set_.clock.now(), fork_);
   }
   if (turn_has_extras_) see_to_extras();
+}
+
+[[gnu::always_inline]] inline unsigned Loop::turn(unsigned budget) {
+  const unsigned taken = serve_hot_queues(budget);
+  see_to_the_rest();
   return taken;
+}
+
+/// Serves the hot queues in their order, for at most that many turns, as long as each is routine
+/// and no mail comes. The core has nothing else to look at meanwhile. Returns false if it stopped
+/// early.
+[[gnu::noinline]] bool Loop::take_routine_turns(unsigned turns) {
+  QueueSet& set = set_;
+  const Mailbox& mailbox = set.reactor.mailbox();
+  const ForkGuard::Flag fork = fork_.flag();
+  for (auto left = set.hot_count.get() * turns; left != 0; --left) {
+    PolledQueue& queue = *set.hot.front();
+    if (!queue.routine()) return false;
+    if (const int result = queue.serve_routinely(set); result <= 0) [[unlikely]] {
+      set.hot.pop();
+      queue.end_routine(result);
+      if (queue.hot()) set.hot.push(queue);
+      return false;
+    }
+    set.hot.rotate();
+    if (mailbox.has_new_mail() || fork.in_child()) return false;
+  }
+  return true;
+}
+
+/// Stays with the hot queues for as long as they are saturated and nothing else is to be done.
+void Loop::follow_routine() {
+  while (!turn_has_extras_ && !timers_due_ && !set_.hot.empty() && set_.hot.front()->routine() &&
+         !set_.reactor.mailbox().has_mail() && !stopping_ && !fork_.in_child()) {
+    const unsigned turns = turns_before_clock();
+    const bool all_taken = take_routine_turns(turns);
+    turns_since_clock_ += all_taken ? turns - 1 : 0;
+    if (!all_taken) see_to_the_rest();
+    set_.clock.take_worked();
+    keep_time_while_working();
+    if (!all_taken) return;
+  }
 }
 
 void Loop::see_to_extras() {
@@ -71,10 +112,17 @@ void Loop::see_to_extras() {
   turn_has_extras_ = turn_hook_ || runner_.has_strands();
 }
 
-inline void Loop::keep_time_while_working() {
-  if (++turns_since_clock_ < turns_while_others_wait) return;
+/// How many turns a working core takes before it reads the clock again. It is at least one.
+inline unsigned Loop::turns_before_clock() const {
   const bool alone = set_.cold_count == 0 && watches_ == 0 && set_.reactor.timers().empty();
-  if (alone && turns_since_clock_ < turns_while_alone) return;
+  const unsigned period = alone ? turns_while_alone : turns_while_others_wait;
+  return period - std::min(period - 1, turns_since_clock_);
+}
+
+inline void Loop::keep_time_while_working() {
+  const bool due = turns_before_clock() == 1;
+  ++turns_since_clock_;
+  if (!due) return;
 
   const Time before = set_.clock.now();
   const Time now = set_.clock.refresh();
@@ -95,6 +143,7 @@ void Loop::run() {
     turn(UINT_MAX);
     if (set_.clock.take_worked()) {
       keep_time_while_working();
+      follow_routine();
     } else if (idle_and_ready_to_sleep()) {
       fall_asleep();
       set_.reactor.fetch(/*block=*/true);

@@ -58,7 +58,11 @@ class Loop {
  private:
   unsigned turn(unsigned budget);
   unsigned serve_hot_queues(unsigned budget);
+  void see_to_the_rest();
   void see_to_extras();
+  void follow_routine();
+  bool take_routine_turns(unsigned turns);
+  [[nodiscard]] unsigned turns_before_clock() const;
   void keep_time_while_working();
   bool idle_and_ready_to_sleep();
   void look_at_fds();

@@ -84,6 +84,7 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
 }
 
 unsigned PolledQueue::serve(unsigned limit) {
+  routine_ = false;
   const auto budget = static_cast<unsigned>(
       std::min<std::uint64_t>(std::min(limit, budget_), poll_limit_ - polled_));
   if (given_up_) [[unlikely]] {
@@ -110,7 +111,22 @@ unsigned PolledQueue::serve(unsigned limit) {
   if (!milestones_.empty() && !in_child()) [[unlikely]] {
     pass_milestones(/*cq_empty=*/false);
   }
+  routine_ = ring_size_ == 0 && nothing_else_going_on();
   return taken;
+}
+
+/// Whatever changes one of these either happens in a turn, or comes by way of `make_hot`.
+inline bool PolledQueue::nothing_else_going_on() const {
+  const QueueState& queue = *queue_;
+  return budget_ <= BatchBuffer::capacity && queue.consumer.entries() == nullptr && hot() &&
+         !closing_ && milestones_.empty() && !queue.lifecycle.retiring() &&
+         queue.markers_in_flight.load() == 0 && !queue.consumer.leases.full();
+}
+
+void PolledQueue::end_routine(int poll_result) {
+  routine_ = false;
+  // Without a buffer there was no poll, and the next turn sees to that.
+  if (set_.buffers.has_spare()) note_poll(poll_result);
 }
 
 void PolledQueue::pause() {
@@ -163,6 +179,7 @@ void PolledQueue::on_event() {
 }
 
 void PolledQueue::make_hot() {
+  routine_ = false;
   if (heat_ == Heat::hot || heat_ == Heat::spent) return;
   if (heat_ == Heat::lent) return recall();
   if (heat_ == Heat::cold) --set_.cold_count;

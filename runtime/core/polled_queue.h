@@ -18,8 +18,9 @@ namespace cqrt::detail {
 class DirectWait;
 
 /// The core's side of a queue. It reads the CQ's events, and holds the token to poll and arm it,
-/// which removes the races between those calls. The data path is in polled_queue.cc, the lending of
-/// the token in polled_queue_lending.cc, and the rest in polled_queue_control.cc.
+/// which removes the races between those calls. The data path is in polled_queue.cc and
+/// routine_turn.h, the lending of the token in polled_queue_lending.cc, and the rest in
+/// polled_queue_control.cc.
 ///
 /// Thread: the core's. Lifetime: owns itself until it is detached.
 class PolledQueue final : private Poller {
@@ -31,6 +32,12 @@ class PolledQueue final : private Poller {
   /// Takes one turn, of at most `limit` completions, and returns how many it took. The caller has
   /// taken the queue off the hot list, and puts it back if it is still hot.
   unsigned serve(unsigned limit);
+  /// Whether its last turn has shown that the next can be `serve_routinely`.
+  [[nodiscard]] bool routine() const { return routine_; }
+  /// Takes a turn with one poll, while the queue is on the hot list of its `set`, and returns what
+  /// the poll did. Unless that is positive, take it off the list and call `end_routine`.
+  int serve_routinely(QueueSet& set);
+  void end_routine(int poll_result);
   [[nodiscard]] bool hot() const { return heat_ == Heat::hot; }
 
   void on_event();
@@ -63,6 +70,7 @@ class PolledQueue final : private Poller {
   Step take_batch(unsigned most);
   Step read_in_place(unsigned most);
   bool note_poll(int result);
+  [[nodiscard]] bool nothing_else_going_on() const;
   void note_arrival();
   void dispatch(BatchBuffer& buffer, unsigned count);
   void on_empty();
@@ -104,6 +112,7 @@ class PolledQueue final : private Poller {
   Heat heat_ = Heat::fresh;
   bool armed_ = false;       // From the arming until its event is read.
   std::uint8_t warmth_ = 0;  // Batches that were handed over since it was last quiet.
+  bool routine_ = false;     // All that the core is told of the queue clears it.
   bool paused_ = false;
   bool closing_ = false;
   bool given_up_ = false;
@@ -113,7 +122,7 @@ class PolledQueue final : private Poller {
   unsigned poll_failures_ = 0;  // In a row, as is the next.
   unsigned arm_failures_ = 0;
   int waiters_error_ = 0;
-  std::uint64_t polled_ = 0;
+  std::uint64_t polled_ = 0;  // While nothing counts on it, routine turns leave it as it is.
   std::uint64_t poll_limit_ = UINT64_MAX;  // Set by poll_rest.
   Gaps gaps_;
   Loan* loan_ = nullptr;    // While a runner has the token.

@@ -36,6 +36,7 @@ class BufferStore final : private Mail {
 
   /// The buffer to poll into: the same one until it is claimed. Null if memory has run out.
   BatchBuffer* spare() { return spare_ != nullptr ? spare_ : refill(); }
+  [[nodiscard]] bool has_spare() const { return spare_ != nullptr; }
   void claim_spare() { spare_ = nullptr; }
   /// Both in one, under a lock that the core takes only to trim.
   BatchBuffer* claim_shared() noexcept;
