@@ -36,6 +36,7 @@ struct Rig {
   explicit Rig(RigOptions options = {});
 
   Queue queue(QueueOptions options) const {
+    if (adapt_queues != nullptr) adapt_queues(options);
     return runtime->create_queue(device, std::move(options));
   }
   /// Adds completions with the ids `first` and up, on a software device.
@@ -44,6 +45,9 @@ struct Rig {
   [[nodiscard]] bool falls_asleep() const;
   /// Whether some line of the log contains both.
   [[nodiscard]] bool logged(std::string_view text, std::string_view more = {}) const;
+
+  /// Lets a program run a suite again on queues of another kind. Set it before any test.
+  static inline void (*adapt_queues)(QueueOptions& options) = nullptr;
 
   Journal<std::string> log;
   std::optional<testing::SoftDevice> soft;  ///< Empty on a real device.

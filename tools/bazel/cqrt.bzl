@@ -24,7 +24,8 @@ def _compile(rule, precompiled, copts, deps, **attrs):
 
 def cqrt_library(name, copts = [], deps = [], testonly = False, **attrs):
     copts = (_TEST_COPTS if testonly else []) + copts
-    _compile(cc_library, "for_code", copts, deps, name = name, linkstatic = True, testonly = testonly, **attrs)
+    precompiled = "for_tests" if "//tools/bazel:gtest" in deps else "for_code"
+    _compile(cc_library, precompiled, copts, deps, name = name, linkstatic = True, testonly = testonly, **attrs)
 
 def cqrt_binary(name, copts = [], deps = [], **attrs):
     _compile(cc_binary, "for_code", copts, deps, name = name, **attrs)
