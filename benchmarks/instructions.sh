@@ -1,12 +1,13 @@
 #!/usr/bin/env bash
 # Counts the instructions that a message costs `raw` and `cqrt` in the scenario `rate`, on the
-# software device, with callgrind. Unlike times, the counts hold on a busy machine.
+# software device, with callgrind, and those that a request costs in `ops`. Unlike times, the
+# counts hold on a busy machine.
 #
 #   benchmarks/instructions.sh [--keep FOLDER]
 #
 #   --keep FOLDER  leave the profiles there, for callgrind_annotate
 #
-# Exits with 1 if, at depth=128, `raw` takes more than 200 or `cqrt` more than 5 on top.
+# Exits with 1 if, in `rate` at depth=128, `raw` takes more than 200 or `cqrt` more than 5 on top.
 set -euo pipefail
 # shellcheck source=tools/lib/bazel.sh
 source "$(dirname "$0")/../tools/lib/bazel.sh"
@@ -22,11 +23,12 @@ build_command
 
 # profile SUBJECT DEPTH SECONDS: prints the whole run's instructions and completions.
 profile() {
-  local file=$profiles/$1-depth-$2-$3s.callgrind completions
+  local file=$profiles/$1-depth-$2-$3s.callgrind scenario=rate completions
+  [[ $1 == raw || $1 == cqrt ]] || scenario=ops
   # Valgrind runs one thread at a time. Unless it takes turns fairly, a poller keeps the CPU.
   completions=$(valgrind --tool=callgrind --quiet --fair-sched=yes --callgrind-out-file="$file" \
-    "$root/build/cqrt" bench rate --device soft --subjects "$1" --case "depth=$2" --seconds "$3" \
-    --repeats 1 --json 2>"$file.log" | jq -e '.results[0].completions') ||
+    "$root/build/cqrt" bench "$scenario" --device soft --subjects "$1" --case "depth=$2" \
+    --seconds "$3" --repeats 1 --json 2>"$file.log" | jq -e '.results[0].completions') ||
     die "the run of $1 at depth=$2 failed: $(<"$file.log")"
   echo "$(awk '$1 == "summary:" { print $2 }' "$file") $completions"
 }
@@ -38,6 +40,16 @@ per_message() {
   awk '$4 <= $2 { exit 1 } { print ($3 - $1) / ($4 - $2) }' <<<"$short $long" ||
     die "the long run of $1 moved no more than the short one; try again on a quieter machine"
 }
+
+echo "instructions a request in the scenario ops, on the software device"
+printf '  %-9s %8s %8s %11s\n' case raw-each cqrt-ops cqrt-coro
+for depth in 1 128; do
+  each=$(per_message raw-each "$depth")
+  ops=$(per_message cqrt-ops "$depth")
+  coro=$(per_message cqrt-coro "$depth")
+  LC_ALL=C printf '  %-9s %8.1f %8.1f %11.1f\n' "depth=$depth" "$each" "$ops" "$coro"
+done
+echo
 
 raw_1=$(per_message raw 1)
 cqrt_1=$(per_message cqrt 1)

@@ -35,6 +35,13 @@ inline constexpr const char* total_mib = "total_mib";
 inline constexpr const char* reached_ms = "reached_ms";  ///< Infinite for never.
 inline constexpr const char* moves = "moves";
 inline constexpr const char* trips_per_cpu_second = "trips_per_cpu_second";
+inline constexpr const char* posts_per_request = "posts_per_request";
+inline constexpr const char* entries_per_request = "entries_per_request";
+inline constexpr const char* allocations = "allocations";
+inline constexpr const char* clients_idle_percent = "clients_idle_percent";
+inline constexpr const char* bytes_per_endpoint = "bytes_per_endpoint";
+inline constexpr const char* open_us_per_endpoint = "open_us_per_endpoint";
+inline constexpr const char* close_us_per_endpoint = "close_us_per_endpoint";
 }  // namespace figure
 
 /// What went wrong. Faults add up over the repeats, since a median would hide a rare one.

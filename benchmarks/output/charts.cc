@@ -37,7 +37,13 @@ std::string title_of_axis(const std::string& scenario, const std::string& figure
   if (figure == figure::cpu_percent) return "% of one CPU";
   if (figure == figure::queues_per_second) return "queues a second";
   if (figure == figure::bytes_per_queue) return "bytes a queue";
+  if (figure == figure::bytes_per_endpoint) return "bytes an endpoint";
   return figure;
+}
+
+std::string plotted_figure(const Section& section) {
+  if (section.scenario == "memory") return figure::bytes_per_queue;
+  return section.scenario == "endpoints" ? figure::bytes_per_endpoint : section.headline;
 }
 
 Chart by_case(const Section& section, const std::string& figure) {
@@ -102,8 +108,7 @@ std::vector<Chart> charts_of(const Report& report, const Section& section) {
       if (section.scenario == "latency") charts.push_back(latency_against_cpu(section, case_name));
     }
   } else {
-    const bool memory = section.scenario == "memory";
-    charts.push_back(by_case(section, memory ? figure::bytes_per_queue : section.headline));
+    charts.push_back(by_case(section, plotted_figure(section)));
   }
 
   std::erase_if(charts, [](const Chart& chart) { return chart.series.empty(); });

@@ -16,7 +16,8 @@ Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json
 Json number(const std::string& name, double value) {
   const bool count = name == figure::completions || name == figure::events ||
                      name == figure::ack_calls || name == figure::samples ||
-                     name == figure::snapshots || name == figure::moves;
+                     name == figure::snapshots || name == figure::moves ||
+                     name == figure::allocations;
   return count ? Json(static_cast<std::int64_t>(std::llround(value))) : Json(value);
 }
 

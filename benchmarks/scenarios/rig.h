@@ -14,6 +14,16 @@
 
 namespace cqrt::bench {
 
+/// Adds the counts and faults of flows whose subject has closed. `missing` is what `drain` gave.
+inline void count_flows(Sample& sample, Flows flows, std::uint64_t missing) {
+  Faults faults;
+  for (const auto& flow : flows) faults.add(flow->faults());
+  // A stranded completion is lost, even though the close has now delivered it.
+  faults.lost = std::max(faults.lost, missing);
+  sample.faults.add(faults);
+  sample.figures[figure::completions] += static_cast<double>(total_handled(flows));
+}
+
 /// A subject with its flows and connections. They must be taken apart in one order, also after an
 /// exception: stop posting, drain, destroy the QPs, close the CQs, and only then free the flows.
 template <class F>
@@ -65,13 +75,7 @@ class Rig {
     if (drain()) fabric_.disconnect_all();
     subject_->close(sample);
     fabric_.disconnect_all();
-
-    Faults faults;
-    for (const auto& flow : flows_) faults.add(flow->faults());
-    // A stranded completion is lost, even though the close has now delivered it.
-    faults.lost = std::max(faults.lost, missing_);
-    sample.faults.add(faults);
-    sample.figures[figure::completions] += static_cast<double>(total_handled(flows_));
+    count_flows(sample, flows_, missing_);
   }
 
   /// After `finish`: makes room for another round.

@@ -46,6 +46,13 @@ const std::vector<Scenario>& all_scenarios() {
        figure::trips_per_cpu_second,
        {"", Kind::word}, {"worker", "waiter"},
        {"cqrt", "cqrt-event"}, measure_crowded},
+      {"ops", "requests a second, each with a callback or a coroutine of its own", figure::mpps,
+       {"depth", Kind::count, 1, 4096}, {"depth=1", "depth=128"},
+       {"cqrt-ops", "cqrt-coro", "raw-each", "raw"}, measure_ops},
+      {"rpc", "requests a second that one core echoes, through shared CQs and an SRQ",
+       figure::mpps,
+       {"clients", Kind::queues, 1, 100'000}, {"clients=16", "clients=4000"},
+       {"cqrt", "raw"}, measure_rpc},
       {"churn", "queues opened, used and closed a second", figure::queues_per_second,
        queues, {"queues=1000"},
        {"cqrt"}, measure_churn},
@@ -53,6 +60,10 @@ const std::vector<Scenario>& all_scenarios() {
        figure::open_us_per_queue,
        queues, {"queues=10000", "queues=100000"},
        {"cqrt", "cqrt-pool"}, measure_memory},
+      {"endpoints", "cqrt's own bytes for an idle endpoint, and the time to open and close one",
+       figure::open_us_per_endpoint,
+       {"endpoints", Kind::queues, 2, 1'000'000}, {"endpoints=5000", "endpoints=50000"},
+       {"cqrt-srq", "cqrt-own"}, measure_endpoints},
   };
   // clang-format on
   return scenarios;

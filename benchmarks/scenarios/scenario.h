@@ -67,6 +67,10 @@ Sample measure_wait(const Trial& trial);
 Sample measure_skew(const Trial& trial);
 Sample measure_forkjoin(const Trial& trial);
 Sample measure_crowded(const Trial& trial);
+// ops.cc, rpc.cc and endpoints.cc
+Sample measure_ops(const Trial& trial);
+Sample measure_rpc(const Trial& trial);
+Sample measure_endpoints(const Trial& trial);
 // footprint.cc
 Sample measure_idle(const Trial& trial);
 Sample measure_churn(const Trial& trial);

@@ -164,13 +164,21 @@ unsigned Testbed::generator_cpu() const {
 
 void Testbed::require(std::size_t cqs, std::size_t connections) const {
   if (!limits_) return;
-  const auto check = [this](std::size_t needed, std::size_t allowed, const char* what) {
-    if (needed <= allowed) return;
-    throw Skip("needs " + std::to_string(needed) + " " + what + ", and " + device_ + " allows " +
-               std::to_string(allowed));
-  };
-  check(cqs, limits_->max_cq, "CQs");
-  check(2 * connections, limits_->max_qp, "QPs");
+  require_within(cqs, limits_->max_cq, "CQs");
+  require_within(2 * connections, limits_->max_qp, "QPs");
+}
+
+void Testbed::require_srq(std::size_t receives, std::size_t cq_depth) const {
+  if (!limits_) return;
+  if (limits_->max_srq == 0) throw Skip("needs an SRQ, and " + device_ + " has none");
+  require_within(receives, limits_->max_srq_wr, "receives in an SRQ");
+  require_within(cq_depth, limits_->max_cqe, "entries in a CQ");
+}
+
+void Testbed::require_within(std::size_t needed, std::size_t allowed, const char* what) const {
+  if (needed <= allowed) return;
+  throw Skip("needs " + std::to_string(needed) + " " + what + ", and " + device_ + " allows " +
+             std::to_string(allowed));
 }
 
 }  // namespace cqrt::bench

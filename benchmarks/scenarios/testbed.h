@@ -55,8 +55,11 @@ class Testbed {
 
   /// Throws Skip if the device cannot have so many.
   void require(std::size_t cqs, std::size_t connections) const;
+  /// Throws Skip if the device cannot have an SRQ and a CQ of these sizes.
+  void require_srq(std::size_t receives, std::size_t cq_depth) const;
 
  private:
+  void require_within(std::size_t needed, std::size_t allowed, const char* what) const;
   void open(const std::string& device);
   void plan(Config config);
 

@@ -51,6 +51,15 @@ inline void count_events(Sample& sample, std::uint64_t events, std::uint64_t ack
   sample.figures[figure::ack_calls] += static_cast<double>(ack_calls);
 }
 
+/// What the requests took of the device, which chains and selective signalling lower.
+inline void count_per_request(Sample& sample, std::uint64_t requests, std::uint64_t post_calls,
+                              std::uint64_t entries) {
+  if (requests == 0) return;
+  const auto all = static_cast<double>(requests);
+  sample.figures[figure::posts_per_request] = static_cast<double>(post_calls) / all;
+  sample.figures[figure::entries_per_request] = static_cast<double>(entries) / all;
+}
+
 /// Does nothing if `failure` is empty.
 inline void count_failure(Sample& sample, const std::string& failure) {
   if (!failure.empty()) sample.faults.add({.failed = 1, .first_failure = failure});

@@ -5,7 +5,6 @@
 #include <system_error>
 
 namespace cqrt::bench {
-namespace {
 
 Config config_of(const Setup& setup, bool pooled) {
   CoreConfig entry{.cpus = setup.cpus, .vector = setup.vector};
@@ -20,8 +19,6 @@ Config config_of(const Setup& setup, bool pooled) {
   config.cores = {entry};
   return config;
 }
-
-}  // namespace
 
 CqrtQueues::CqrtQueues(const Setup& setup, Features features)
     : features_(features),

@@ -25,6 +25,9 @@ struct Features {
   bool direct = false;
 };
 
+/// A core on each CPU of the Setup, with the Setup's workers if it is `pooled`.
+Config config_of(const Setup& setup, bool pooled);
+
 /// A runtime with a core on each CPU of a Setup, and its queues.
 class CqrtQueues {
  public:

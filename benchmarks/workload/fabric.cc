@@ -14,7 +14,7 @@ namespace {
 
 constexpr std::size_t bytes_per_connection = 2 * cache_line;
 // Relaxed as in perftest. Nothing reads this memory, and a device may ignore the flag.
-constexpr unsigned access =
+constexpr unsigned region_access =
     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_RELAXED_ORDERING;
 
 }  // namespace
@@ -26,31 +26,36 @@ void fail_call(const char* call, int error) {
   throw std::system_error(error, std::generic_category(), text);
 }
 
+Owned<ibv_mr> register_memory(ibv_pd* pd, std::span<std::byte> memory, unsigned access) {
+  return own("ibv_reg_mr", testing::reg_mr(pd, memory.data(), memory.size(), access),
+             testing::dereg_mr);
+}
+
 Fabric::Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::size_t connections)
     : gid_index_(gid_index),
       memory_(connections * bytes_per_connection),
       pd_(own("ibv_alloc_pd", testing::alloc_pd(context), testing::dealloc_pd)),
-      region_(own("ibv_reg_mr", testing::reg_mr(pd_.get(), memory_.data(), memory_.size(), access),
-                  testing::dereg_mr)) {}
+      region_(register_memory(pd_.get(), memory_, region_access)) {}
 
 Fabric::~Fabric() = default;
 
 std::pair<Endpoint, Endpoint> Fabric::connect(const End& first, const End& second) {
   const std::size_t connection = qps_.size() / 2;
   const std::pair ends{add_end(first, connection), add_end(second, connection)};
+  join(ends.first.qp, ends.second.qp);
+  return ends;
+}
+
+void Fabric::join(ibv_qp* first, ibv_qp* second) {
   ibv_context* const context = pd_->context;
-  if (!is_iwarp(context)) {
-    testing::connect(ends.first.qp, ends.second.qp, gid_index_);
-    return ends;
-  }
+  if (!is_iwarp(context)) return testing::connect(first, second, gid_index_);
   const std::string device = ibv_get_device_name(context->device);
   if (gid_index_) {
     throw std::invalid_argument(device + " is an iWARP device, which connects by its IP address; " +
                                 "leave --gid-index out");
   }
   if (!iwarp_) iwarp_ = std::make_unique<IwarpLoopback>(device);
-  iwarp_->connect(ends.first.qp, ends.second.qp);
-  return ends;
+  iwarp_->connect(first, second);
 }
 
 void Fabric::disconnect_all() {

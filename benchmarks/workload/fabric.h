@@ -7,6 +7,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -27,6 +28,9 @@ Owned<T> own(const char* call, T* object, int (*destroy)(T*)) {
   if (object == nullptr) fail_call(call, errno);
   return {object, destroy};
 }
+
+/// Registers `memory`, for as long as the result lives.
+Owned<ibv_mr> register_memory(ibv_pd* pd, std::span<std::byte> memory, unsigned access);
 
 /// One end of a connection, with a cache line of registered memory to send from and one to land in.
 struct Endpoint {
@@ -59,11 +63,15 @@ class Fabric {
   /// For RDMA writes, which raise no completion at the far end.
   Endpoint connect_writer(ibv_cq* cq, unsigned depth) { return connect({cq, depth}, {cq}).first; }
 
+  /// For QPs that others create, on `pd()`. They must be destroyed before `disconnect_all`.
+  void join(ibv_qp* first, ibv_qp* second);
+  /// An end that is not connected yet, with the memory of the connection with that index.
+  Endpoint add_end(const End& end, std::size_t connection);
+  [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
+
   void disconnect_all();
 
  private:
-  Endpoint add_end(const End& end, std::size_t connection);
-
   std::optional<unsigned> gid_index_;
   AlignedVector<std::byte> memory_;
   Owned<ibv_pd> pd_;

@@ -41,6 +41,8 @@ class Flow {
 
   /// Once no handler can run any more.
   [[nodiscard]] Faults faults() const;
+  /// The flow's own calls of ibv_post_send, once no handler can run any more.
+  [[nodiscard]] std::uint64_t post_calls() const { return post_calls_.load(); }
 
  protected:
   explicit Flow(unsigned depth) : depth_(depth), check_(depth) {}
@@ -55,18 +57,20 @@ class Flow {
   /// Posts a list of `count` signalled requests.
   void post(ibv_send_wr* list, std::uint64_t count) {
     count_posted(count);
+    post_calls_.store(post_calls_.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
     ibv_send_wr* refused = nullptr;
     if (const int error = ibv_post_send(endpoint_.qp, list, &refused); error != 0) [[unlikely]] {
-      for (; refused != nullptr; refused = refused->next) --posted_;
+      for (; refused != nullptr; refused = refused->next) count_refused();
       fail_to_post(error);
     }
   }
   void fail_to_post(int error);
 
-  // Each counter has one writer at a time, so neither needs a locked instruction.
+  // Each counter has one writer at a time, so none needs a locked instruction.
   void count_posted(std::uint64_t count) {
     posted_.store(posted() + count, std::memory_order_relaxed);
   }
+  void count_refused() { --posted_; }
   /// The last thing that a handler does. Pairs with `handled`.
   void count_handled(std::uint64_t count) {
     handled_.store(handled_.load(std::memory_order_relaxed) + count, std::memory_order_release);
@@ -80,6 +84,7 @@ class Flow {
   std::atomic<bool> stopped_ = false;
   SequenceCheck check_;
   alignas(cache_line) std::atomic<std::uint64_t> posted_ = 0;
+  std::atomic<std::uint64_t> post_calls_ = 0;
   alignas(cache_line) std::atomic<std::uint64_t> handled_ = 0;
 };
 

@@ -11,15 +11,15 @@ SequenceCheck::SequenceCheck(unsigned window)
   std::iota(expected_.begin(), expected_.end(), 0);
 }
 
-bool SequenceCheck::accept_faulty(const ibv_wc& completion) {
+bool SequenceCheck::accept_faulty(std::uint64_t number, const ibv_wc& completion) {
   if (completion.status != IBV_WC_SUCCESS && failed_++ == 0) first_status_ = completion.status;
-  std::uint64_t& expected = expected_[completion.wr_id & lane_mask_];
-  if (completion.wr_id < expected) {
+  std::uint64_t& expected = expected_[number & lane_mask_];
+  if (number < expected) {
     ++duplicated_;
     return false;
   }
-  skipped_ += (completion.wr_id - expected) / lanes();
-  expected = completion.wr_id + lanes();
+  skipped_ += (number - expected) / lanes();
+  expected = number + lanes();
   return true;
 }
 

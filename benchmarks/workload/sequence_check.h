@@ -26,10 +26,12 @@ class SequenceCheck {
   [[nodiscard]] std::uint64_t next_in(unsigned lane) const { return expected_[lane]; }
 
   /// False if this number has been seen before.
-  bool accept(const ibv_wc& completion) {
-    std::uint64_t& expected = expected_[completion.wr_id & lane_mask_];
-    if (completion.wr_id != expected || completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-      return accept_faulty(completion);
+  bool accept(const ibv_wc& completion) { return accept(completion.wr_id, completion); }
+  /// For a request whose `wr_id` is not its number.
+  bool accept(std::uint64_t number, const ibv_wc& completion) {
+    std::uint64_t& expected = expected_[number & lane_mask_];
+    if (number != expected || completion.status != IBV_WC_SUCCESS) [[unlikely]] {
+      return accept_faulty(number, completion);
     }
     expected += lanes();
     return true;
@@ -40,7 +42,7 @@ class SequenceCheck {
   [[nodiscard]] Faults faults(std::uint64_t posted) const;
 
  private:
-  bool accept_faulty(const ibv_wc& completion);
+  bool accept_faulty(std::uint64_t number, const ibv_wc& completion);
 
   AlignedVector<std::uint64_t> expected_;
   std::uint64_t lane_mask_;

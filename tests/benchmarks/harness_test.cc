@@ -7,6 +7,7 @@
 #include <atomic>
 #include <cmath>
 #include <limits>
+#include <new>
 #include <random>
 #include <sstream>
 #include <stdexcept>
@@ -14,6 +15,7 @@
 #include <thread>
 #include <vector>
 
+#include "benchmarks/measure/allocations.h"
 #include "benchmarks/measure/meters.h"
 #include "benchmarks/measure/timeline.h"
 #include "benchmarks/output/charts.h"
@@ -104,6 +106,23 @@ void burn_cpu(Duration amount) {
   const Duration end = cpu_time_of_this_thread() + amount;
   while (cpu_time_of_this_thread() < end) {
   }
+}
+
+TEST(AllocationMeterTest, CountsOtherThreadsAndNotTheCaller) {
+  const auto allocate = [] {
+    const std::vector<int> plain(1);
+    const AlignedVector<int> aligned(1);
+    ::operator delete(::operator new(1, std::nothrow));
+  };
+  std::thread(allocate).join();
+  const AllocationMeter meter;
+  allocate();
+  std::thread(allocate).join();
+
+  Sample sample;
+  meter.count_into(sample);
+  if (sample.figures.empty()) GTEST_SKIP() << "a sanitizer has the allocator";
+  EXPECT_EQ(sample.figures.at(figure::allocations), 3);
 }
 
 TEST(CpuMeterTest, CountsOtherThreadsAndNotTheCaller) {
@@ -330,15 +349,18 @@ TEST(TargetsTest, AllNameCasesAndSubjectsThatTheTourRuns) {
     for (const Case& chosen : choice.cases) {
       for (const std::string& subject : choice.subjects) {
         Result& result = section.results.emplace_back(Result{chosen.name, subject});
-        for (const char* name : {figure::mpps, figure::p50_us, figure::p99_us, figure::cpu_percent,
-                                 figure::bytes_per_queue, figure::open_us_per_queue,
-                                 figure::reached_ms, figure::trips_per_cpu_second}) {
+        for (const char* name :
+             {figure::mpps, figure::p50_us, figure::p99_us, figure::cpu_percent,
+              figure::bytes_per_queue, figure::open_us_per_queue, figure::reached_ms,
+              figure::trips_per_cpu_second, figure::posts_per_request, figure::entries_per_request,
+              figure::allocations, figure::bytes_per_endpoint, figure::open_us_per_endpoint,
+              figure::close_us_per_endpoint}) {
           result.figures[name] = Summary::of({1});
         }
       }
     }
   }
-  EXPECT_EQ(judge_targets(report).size(), 33);
+  EXPECT_EQ(judge_targets(report).size(), 57);
 }
 
 TEST(TableTest, ShowsMediansWithTheirSpreadAndTheReasonForASkip) {

@@ -11,11 +11,13 @@
 #include <sstream>
 #include <stdexcept>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include "benchmarks/bench.h"
 #include "benchmarks/measure/threads.h"
 #include "benchmarks/selection.h"
+#include "benchmarks/workload/echo.h"
 
 namespace cqrt::bench {
 namespace {
@@ -155,6 +157,47 @@ TEST(BenchTest, OnlyTheCaseEachRepostsRequestsOneByOne) {
   }
 }
 
+TEST(BenchTest, OpsReportsThePostsAndEntriesThatTheDeviceSaw) {
+  static int (*true_post)(ibv_qp*, ibv_send_wr*, ibv_send_wr**) = nullptr;
+  static std::atomic<int> calls = 0;
+  static std::atomic<int> signalled = 0;
+  const Testbed testbed("soft", {}, {});
+  true_post = std::exchange(
+      testbed.context()->ops.post_send, [](ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
+        if (list->num_sge == 0) return true_post(qp, list, refused);  // The marker of a close.
+        ++calls;
+        for (const ibv_send_wr* request = list; request != nullptr; request = request->next) {
+          if ((request->send_flags & IBV_SEND_SIGNALED) != 0) ++signalled;
+        }
+        return true_post(qp, list, refused);
+      });
+  for (const std::string subject : {"cqrt-ops", "cqrt-coro", "raw-each", "raw"}) {
+    calls = signalled = 0;
+    const Outcome outcome = run_with(brief("ops", {"depth=128"}, {subject}), &testbed);
+    SCOPED_TRACE(outcome.out);
+    const Json result = outcome.json().at("results").at(0);
+    const auto requests = result.at("completions").get<double>();
+    EXPECT_NEAR(result.at("posts_per_request").get<double>() * requests, calls, 0.5);
+    EXPECT_NEAR(result.at("entries_per_request").get<double>() * requests, signalled, 0.5);
+  }
+}
+
+TEST(BenchTest, EndpointsLeavesTheDeviceAndTheBuffersOutOfCqrtsOwnBytes) {
+  const Outcome outcome = run_with(brief("endpoints", {"endpoints=2001"}));
+  ASSERT_EQ(outcome.status, 0) << outcome.messages;
+  const Json results = outcome.json().at("results");
+  for (const Json& result : results) {
+    SCOPED_TRACE(result.dump());
+    // A send and an arrival for each, except the one that has no partner.
+    EXPECT_EQ(result.at("completions").get<int>(), 4000);
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__)
+    const auto own = result.at("bytes_per_endpoint").get<double>();
+    EXPECT_GT(own, 0);
+    EXPECT_LT(own, result.at("total_mib").get<double>() * 1024 * 1024 / 2001 / 2);
+#endif
+  }
+}
+
 TEST(BenchTest, QueuesThatCannotMoveNeverReachTheRateOfTwoCores) {
   const Json results = run_with(brief("skew", {"one-core"}, {"cqrt"})).json().at("results");
   if (results.empty()) GTEST_SKIP() << "needs a second CPU";
@@ -288,6 +331,25 @@ TEST(BenchTest, BadUsageGivesOneMessageThatNamesItAndMeasuresNothing) {
   EXPECT_EQ(contents_of(kept), "an earlier report");
 }
 
+TEST(BenchTest, AnOperationOrACoroutineWhoseWriteFailsIsReported) {
+  static int (*true_post)(ibv_qp*, ibv_send_wr*, ibv_send_wr**) = nullptr;
+  const Testbed testbed("soft", {}, {});
+  true_post = std::exchange(testbed.context()->ops.post_send,
+                            [](ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
+                              list->wr.rdma.rkey ^= 0x5a5a5a;
+                              return true_post(qp, list, refused);
+                            });
+  const Outcome outcome = run_with(brief("ops", {"depth=8"}, {"cqrt-ops", "cqrt-coro"}), &testbed);
+  EXPECT_EQ(outcome.status, 1);
+  const Json results = outcome.json().at("results");
+  ASSERT_EQ(results.size(), 2);
+  for (const Json& result : results) {
+    SCOPED_TRACE(result.dump());
+    EXPECT_GE(result.at("failed").get<int>(), 8);
+    EXPECT_EQ(result.at("lost").get<int>() + result.at("duplicated").get<int>(), 0);
+  }
+}
+
 TEST(BenchTest, ACompletionThatOnlyTheCloseDeliversCountsAsLost) {
   const Testbed testbed("soft", {}, {});
   // With no event, a queue that has gone cold stays so.
@@ -385,6 +447,65 @@ INSTANTIATE_TEST_SUITE_P(Bench, FaultyDevice,
                                            std::tuple("pool", "task-per-completion"),
                                            std::tuple("queues", "thread-per-cq"),
                                            std::tuple("latency", "manpage")));
+
+/// A device that spoils the first reply of an echo server.
+class FaultyEcho : public ::testing::TestWithParam<const char*> {
+ protected:
+  enum class Fault { another_clients_number, repeated_number };
+
+  /// Empty if the machine has too few CPUs for it.
+  static Json result_with(Fault chosen) {
+    const Testbed testbed("soft", {}, {});
+    true_post = std::exchange(testbed.context()->ops.post_send, post);
+    fault = chosen;
+    clients_thread = std::this_thread::get_id();
+    Options options = brief("rpc", {"clients=2"}, {GetParam()});
+    // A loaded machine may need longer to get as far as the fault.
+    for (options.patience = 100ms; options.patience < 30s; options.patience *= 2) {
+      spoiled = false;
+      const Outcome outcome = run_with(options, &testbed);
+      const Json results = outcome.json().at("results");
+      if (results.empty()) return {};
+      if (!spoiled || (results[0].at("failed") == 0 && results[0].at("duplicated") == 0)) continue;
+      EXPECT_EQ(outcome.status, 1);
+      return results[0];
+    }
+    throw std::runtime_error("the fault was not reported");
+  }
+
+ private:
+  static int post(ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
+    if (std::this_thread::get_id() != clients_thread && list->num_sge == 1 &&
+        !spoiled.exchange(true)) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): verbs gives an address as a number.
+      std::uint64_t& number = reinterpret_cast<Echo*>(list->sg_list->addr)->number;
+      if (fault == Fault::another_clients_number) number ^= EchoLoad::largest_window;
+      if (fault == Fault::repeated_number) ++number;
+    }
+    return true_post(qp, list, refused);
+  }
+
+  static inline int (*true_post)(ibv_qp*, ibv_send_wr*, ibv_send_wr**) = nullptr;
+  static inline Fault fault{};
+  static inline std::thread::id clients_thread;
+  static inline std::atomic<bool> spoiled = false;
+};
+
+TEST_P(FaultyEcho, AReplyThatGoesToTheWrongClientIsReportedAsFailed) {
+  const Json result = result_with(Fault::another_clients_number);
+  if (result.empty()) GTEST_SKIP() << "needs a second CPU";
+  EXPECT_TRUE(has(result.at("error"), "not the echo")) << result.dump();
+  EXPECT_GE(result.at("lost").get<int>(), 1);
+}
+
+TEST_P(FaultyEcho, ARepeatedReplyDoesNotMakeUpForTheOneThatItReplaced) {
+  const Json result = result_with(Fault::repeated_number);
+  if (result.empty()) GTEST_SKIP() << "needs a second CPU";
+  EXPECT_EQ(result.at("duplicated").get<int>(), 1);
+  EXPECT_GE(result.at("lost").get<int>(), 1);
+}
+
+INSTANTIATE_TEST_SUITE_P(Bench, FaultyEcho, ::testing::Values("cqrt", "raw"));
 
 }  // namespace
 }  // namespace cqrt::bench

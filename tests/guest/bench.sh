@@ -16,15 +16,27 @@ expect() {
 # Few queues, since each takes the emulated kernel milliseconds. With no --device it must take the
 # first real one, and find the GID.
 build/cqrt bench rate acks pool latency idle queues fair wait cores skew forkjoin crowded \
-  churn memory --case gap=5ms,queues=8,total=20,waiters=4,n=2 --seconds 0.05 --repeats 1 \
-  --json >"$results"
+  ops rpc churn memory endpoints --seconds 0.05 --repeats 1 --json \
+  --case gap=5ms,queues=8,total=20,waiters=4,n=2,clients=4,endpoints=8 >"$results"
 expect "the device, labelled as Soft-RoCE" \
   ".device == \"$device\" and (.device_note | contains(\"Soft-RoCE\"))"
-expect "all 14 scenarios, and no skip" \
-  '([.results[].scenario] | unique | length) == 14 and .skipped == []'
+expect "all 17 scenarios, and no skip" \
+  '([.results[].scenario] | unique | length) == 17 and .skipped == []'
 expect "nothing lost, duplicated or failed" 'all(.results[]; .lost + .duplicated + .failed == 0)'
 # A generator that got no CPU in time says so in a note.
 expect "messages from every subject" 'all(.results[]; .completions > 0 or .notes != [])'
+
+build/cqrt bench rpc --case clients=100000 --json >"$results"
+expect "a skip with the reason, for more clients than the device's SRQ or CQ can serve" \
+  '.results == [] and (.skipped | length) == 2 and all(.skipped[]; .reason | contains("allows"))'
+
+if [[ ${CQRT_TEST_SIW_ADDRESS-} ]]; then
+  ulimit -l unlimited # siw in Linux 6.1 holds root to the limit too.
+  build/cqrt bench ops rpc endpoints --device siw0 --case depth=128,clients=4,endpoints=8 \
+    --subjects cqrt-ops,cqrt,raw,cqrt-srq,cqrt-own --seconds 0.05 --repeats 1 --json >"$results"
+  expect "endpoints on Soft-iWARP that move messages and lose none" '(.results | length) == 6 and
+    all(.results[]; .completions > 0 and .lost + .duplicated + .failed == 0)'
+fi
 
 status=0
 build/cqrt bench rate --device "$device" --gid-index 200 >"$results" 2>&1 || status=$?
