@@ -43,7 +43,7 @@ Sample measure_rpc(const Trial& trial) {
   const EchoLoad load{.clients = static_cast<unsigned>(trial.value)};
   static_cast<void>(testbed.generator_cpu());  // Skips before anything is built.
   testbed.require(2, load.clients);
-  testbed.require_srq(load.most_buffers(), load.cq_depth(load.most_buffers()));
+  testbed.require_srq(load.fewest_buffers(), load.cq_depth(load.fewest_buffers()));
 
   const Setup setup = testbed.setup();
   Fabric fabric(setup.context, testbed.gid_index(), 1);

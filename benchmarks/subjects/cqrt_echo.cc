@@ -10,11 +10,15 @@
 namespace cqrt::bench {
 namespace {
 
+/// A message is held until its reply completes, when the next request may be there already. The
+/// rest keeps the SRQ from running low even then.
+unsigned buffers_for(EchoLoad load) { return 3 * load.in_flight() + 64; }
+
 /// Sends each message back from the buffer that it arrived in.
 class CqrtEcho final : public EchoServer {
  public:
   CqrtEcho(const Setup& setup, ibv_pd* pd, EchoLoad load)
-      : replies_(load.most_buffers()), endpoints_(setup, pd) {
+      : replies_(buffers_for(load)), endpoints_(setup, pd) {
     // Each reply holds a message, so there can never be too few.
     for (Reply& reply : replies_) {
       reply.server = this;
@@ -29,7 +33,7 @@ class CqrtEcho final : public EchoServer {
     options_.sends = EchoLoad::sends;
     options_.shared_receives = SharedReceives(
         endpoints_.device(), pd,
-        {.buffers = load.most_buffers(), .size = EchoLoad::buffer_size, .name = "bench"});
+        {.buffers = buffers_for(load), .size = EchoLoad::buffer_size, .name = "bench"});
     options_.on_message = [this](const cqrt::Endpoint& from, Message message) {
       echo(from, std::move(message));
     };

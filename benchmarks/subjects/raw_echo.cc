@@ -18,11 +18,6 @@
 namespace cqrt::bench {
 namespace {
 
-/// No more than it needs, since the SRQ takes every buffer through the cache in turn.
-unsigned buffers_for(EchoLoad load) {
-  return load.in_flight() + EchoLoad::sends + BareSrq::list_length;
-}
-
 /// Busy-polls one CQ. After each batch it posts one chain for each QP that has replies and room for
 /// them. Replies go inline, so a buffer is free once its reply is posted, and only the send queue's
 /// slots need a signal now and then.
@@ -33,9 +28,9 @@ class RawEcho final : public EchoServer {
         pd_(pd),
         connections_(2 * std::size_t{std::bit_ceil(load.clients)}),
         place_mask_(connections_.size() - 1),
-        requests_(buffers_for(load)),
-        receives_(pd, buffers_for(load), EchoLoad::buffer_size),
-        cq_(create_cq(setup, 0, load.cq_depth(buffers_for(load)))) {
+        requests_(load.fewest_buffers()),
+        receives_(pd, load.fewest_buffers(), EchoLoad::buffer_size),
+        cq_(create_cq(setup, 0, load.cq_depth(load.fewest_buffers()))) {
     for (unsigned place = 0; place < EchoLoad::sends; ++place) {
       ibv_send_wr& reply = chain_[place];
       reply.next = &reply + 1;

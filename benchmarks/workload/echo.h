@@ -9,6 +9,7 @@
 #include <bit>
 #include <cstdint>
 
+#include "benchmarks/workload/bare_srq.h"
 #include "benchmarks/workload/cache_aligned.h"
 
 namespace cqrt::bench {
@@ -36,9 +37,11 @@ struct EchoLoad {
     return std::bit_floor(std::clamp(most_in_flight / clients, 1U, largest_window));
   }
   [[nodiscard]] unsigned in_flight() const { return clients * window(); }
-  /// For a server that keeps a request's buffer until the reply has completed, when the next
-  /// request may be there already. The rest is for buffers that wait to be posted as a list.
-  [[nodiscard]] unsigned most_buffers() const { return 2 * in_flight() + 512; }
+  /// What a server needs if it frees a request's buffer as it posts the reply. The rest is for the
+  /// buffers of one chain, and for those that wait to be posted as a list.
+  [[nodiscard]] unsigned fewest_buffers() const {
+    return in_flight() + sends + BareSrq::list_length;
+  }
   /// For a CQ with an SRQ of that size. A QP that fails completes even its unsignalled sends.
   [[nodiscard]] unsigned cq_depth(unsigned receives) const { return receives + clients * sends; }
 
