@@ -17,25 +17,21 @@ namespace {
 // Without a meter, an allocation only reads `metering`, so other scenarios share no written line.
 std::atomic<bool> metering = false;
 std::atomic<std::uint64_t> allocations = 0;
-thread_local bool owns_meter = false;
+thread_local bool included = false;
 
 [[maybe_unused]] void* counted(void* memory) {
   if (memory == nullptr) throw std::bad_alloc();
-  if (metering.load(std::memory_order_relaxed) && !owns_meter) ++allocations;
+  if (included && metering.load(std::memory_order_relaxed)) ++allocations;
   return memory;
 }
 
 }  // namespace
 
-AllocationMeter::AllocationMeter() : at_start_(allocations) {
-  owns_meter = true;
-  metering = true;
-}
+AllocationMeter::AllocationMeter() : at_start_(allocations) { metering = true; }
 
-AllocationMeter::~AllocationMeter() {
-  metering = false;
-  owns_meter = false;
-}
+AllocationMeter::~AllocationMeter() { metering = false; }
+
+void AllocationMeter::include_this_thread() { included = true; }
 
 void AllocationMeter::count_into(Sample& sample) const {
   if constexpr (CQRT_BENCH_COUNTS_ALLOCATIONS != 0) {

@@ -8,8 +8,8 @@
 
 namespace cqrt::bench {
 
-/// Counts the calls of `operator new` on every thread except the caller's, where the harness and
-/// its load generator run.
+/// Counts the calls of `operator new` on the threads that serve requests. Others allocate by the
+/// clock or for a reader of the statistics, which says nothing about a request.
 ///
 /// Thread: one owner. Lifetime: only one may exist at a time.
 class AllocationMeter {
@@ -18,6 +18,9 @@ class AllocationMeter {
   AllocationMeter(const AllocationMeter&) = delete;
   AllocationMeter& operator=(const AllocationMeter&) = delete;
   ~AllocationMeter();
+
+  /// Every meter from now on counts the calling thread.
+  static void include_this_thread();
 
   /// Gives `sample` the count since the meter was made, unless a sanitizer has the allocator.
   void count_into(Sample& sample) const;

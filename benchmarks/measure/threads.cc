@@ -8,6 +8,8 @@
 #include <system_error>
 #include <utility>
 
+#include "benchmarks/measure/allocations.h"
+
 namespace cqrt::bench {
 namespace {
 
@@ -72,6 +74,7 @@ void* ThreadGroup::run(void* argument) {
     sigaddset(&interrupt, interrupt_signal);
     pthread_sigmask(SIG_UNBLOCK, &interrupt, nullptr);
     pin_this_thread(thread.cpu);
+    AllocationMeter::include_this_thread();
     {
       const std::lock_guard lock(group.mutex_);
       ++group.started_;

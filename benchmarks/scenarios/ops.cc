@@ -18,8 +18,7 @@ Sample observe_with_allocations(const Trial& trial, Flows flows) {
   std::this_thread::sleep_for(trial.warm_up());
   const AllocationMeter allocations;
   Sample sample = observe(trial, flows, Duration{});
-  // Each snapshot of the statistics allocates.
-  if (!trial.read_stats) allocations.count_into(sample);
+  allocations.count_into(sample);
   return sample;
 }
 

@@ -5,13 +5,15 @@
 #include <utility>
 #include <vector>
 
+#include "benchmarks/measure/allocations.h"
 #include "benchmarks/subjects/with_cqrt.h"
 
 namespace cqrt::bench {
 
 CqrtEndpoints::CqrtEndpoints(const Setup& setup, ibv_pd* pd)
     : pd_(pd),
-      runtime_(config_of(setup, /*pooled=*/false)),
+      runtime_(config_of(setup, /*pooled=*/false),
+               {.on_start = [](const Core&) { AllocationMeter::include_this_thread(); }}),
       // A QP on an SRQ has drained only when an async event says so.
       device_(runtime_.attach(setup.context, {.read_events = true})),
       queues_(runtime_, device_,

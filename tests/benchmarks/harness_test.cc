@@ -108,16 +108,20 @@ void burn_cpu(Duration amount) {
   }
 }
 
-TEST(AllocationMeterTest, CountsOtherThreadsAndNotTheCaller) {
+TEST(AllocationMeterTest, CountsEachFormOfNewOnIncludedThreadsWhileItExists) {
   const auto allocate = [] {
     const std::vector<int> plain(1);
     const AlignedVector<int> aligned(1);
     ::operator delete(::operator new(1, std::nothrow));
   };
-  std::thread(allocate).join();
+  const auto allocate_included = [&allocate] {
+    AllocationMeter::include_this_thread();
+    allocate();
+  };
+  std::thread(allocate_included).join();
   const AllocationMeter meter;
-  allocate();
   std::thread(allocate).join();
+  std::thread(allocate_included).join();
 
   Sample sample;
   meter.count_into(sample);

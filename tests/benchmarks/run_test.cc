@@ -182,6 +182,28 @@ TEST(BenchTest, OpsReportsThePostsAndEntriesThatTheDeviceSaw) {
   }
 }
 
+TEST(BenchTest, AnAllocationForEachPostIsCountedForEverySubject) {
+  static int (*true_post)(ibv_qp*, ibv_send_wr*, ibv_send_wr**) = nullptr;
+  const Testbed testbed("soft", {}, {});
+  true_post = std::exchange(testbed.context()->ops.post_send,
+                            [](ibv_qp* qp, ibv_send_wr* list, ibv_send_wr** refused) {
+                              ::operator delete(::operator new(1));
+                              return true_post(qp, list, refused);
+                            });
+  for (const std::string subject : {"cqrt-ops", "raw"}) {
+    Options options = brief("ops", {"depth=1"}, {subject});
+    int allocations = 0;
+    // On a loaded machine the subject may get no CPU during a short measurement.
+    for (int milliseconds = 20; allocations == 0 && milliseconds < 10'000; milliseconds *= 2) {
+      options.seconds = milliseconds / 1000.0;
+      const Json result = run_with(options, &testbed).json().at("results").at(0);
+      if (!result.contains("allocations")) GTEST_SKIP() << "a sanitizer has the allocator";
+      allocations = result.at("allocations").get<int>();
+    }
+    EXPECT_GT(allocations, 0) << subject;
+  }
+}
+
 TEST(BenchTest, EndpointsLeavesTheDeviceAndTheBuffersOutOfCqrtsOwnBytes) {
   const Outcome outcome = run_with(brief("endpoints", {"endpoints=2001"}));
   ASSERT_EQ(outcome.status, 0) << outcome.messages;
