@@ -94,7 +94,7 @@ class RawEcho final : public EchoServer {
 
   void run() {
     AlignedVector<ibv_wc> batch(setup_.config.budget);
-    AlignedVector<Connection*> touched(batch.size());
+    std::vector<Connection*> touched(batch.size());
     while (!threads_.stopping()) {
       const Completions completions = poll(cq_.get(), batch);
       entries_ += completions.size();
