@@ -51,4 +51,13 @@ inline cqrt_device_event to_c(const DeviceEvent& event) {
           .wq = event.wq};
 }
 
+/// Calls `use` with a `const cqrt_error*` that is valid during the call.
+template <typename Use>
+void with_c_error(const Error& error, const Use& use) {
+  const cqrt_device_event event = to_c(error.event().value_or(DeviceEvent{}));
+  const cqrt_error converted{sizeof(cqrt_error), -error.code().value(), error.what(),
+                             error.event() ? &event : nullptr};
+  use(&converted);
+}
+
 }  // namespace cqrt::detail::c

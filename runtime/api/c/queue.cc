@@ -74,10 +74,9 @@ void add_callbacks(const cqrt_queue_options& from, cqrt_queue* queue, QueueOptio
   }
   if (const auto on_error = from.on_error) {
     options.on_error = [=](const Error& error) {
-      const cqrt_device_event event = to_c(error.event().value_or(DeviceEvent{}));
-      const cqrt_error converted{sizeof(cqrt_error), -error.code().value(), error.what(),
-                                 error.event() ? &event : nullptr};
-      on_error(user, once_created(queue), &converted);
+      with_c_error(error, [&](const cqrt_error* converted) {
+        on_error(user, once_created(queue), converted);
+      });
     };
   }
   // It runs last, so its reference serves all the callbacks.

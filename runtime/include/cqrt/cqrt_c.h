@@ -42,6 +42,10 @@ typedef struct cqrt_core cqrt_core;
 typedef struct cqrt_subscription cqrt_subscription;
 typedef struct cqrt_device cqrt_device;
 typedef struct cqrt_queue cqrt_queue;
+typedef struct cqrt_timer cqrt_timer;
+typedef struct cqrt_shared_queues cqrt_shared_queues;
+typedef struct cqrt_shared_receives cqrt_shared_receives;
+typedef struct cqrt_endpoint cqrt_endpoint;
 typedef struct cqrt_stats cqrt_stats;
 
 /// A setting for which zero is a value of its own. Write `.core = CQRT_SET(0)`.
@@ -487,6 +491,197 @@ static inline uint64_t cqrt_operation_id(cqrt_operation* operation) { return (ui
 /// rethrows, so in that case only C++ code may call it from a handler of its own.
 void cqrt_complete_operations(void* user, const cqrt_batch* batch);
 
+// Timer: a time-out of your own protocol. Its callback runs where its queue's handler runs, and
+// never at the same time. It does not fire once the queue is closing. Only creating it allocates.
+//
+// Thread: any, its own callback included. Lifetime: may outlive its queue and the runtime. `user`
+// is in use until cqrt_timer_destroy returns.
+
+/// Makes a timer that is not started.
+int cqrt_timer_create(const cqrt_queue* queue, cqrt_callback function, void* user,
+                      cqrt_timer** timer);
+/// Cancels the timer, as cqrt_timer_cancel does, and frees it.
+void cqrt_timer_destroy(cqrt_timer* timer);
+/// Has the callback run once, no sooner than `delay_ns` from now. This replaces an earlier start
+/// that has not fired. Gives -ECANCELED if the queue is closing.
+int cqrt_timer_start(cqrt_timer* timer, int64_t delay_ns);
+/// Returns whether the timer was started and had not fired. If the callback is running on another
+/// thread, this waits for it.
+bool cqrt_timer_cancel(cqrt_timer* timer);
+
+// Shared queues: the queues that many endpoints share. cqrt reserves room on a CQ for all that an
+// endpoint can have outstanding, so no CQ can overrun, and adds a queue when the others are full.
+//
+// Thread: any, their callbacks included. Lifetime: a handle may outlive the runtime.
+
+/// The fields after the callbacks have the meaning that they have in cqrt_queue_options.
+/// Lifetime: `on_closed` is the last use of `user`, and may free it.
+typedef struct cqrt_shared_queues_options {
+  size_t struct_size;
+  void* user;
+  /// Gets the errors of every queue, so it may run on several threads at once. If this is NULL,
+  /// cqrt logs them.
+  void (*on_error)(void* user, const cqrt_error* error);
+  /// Runs once, after all other callbacks, when every endpoint and queue has closed. If there is no
+  /// queue to wait for, it runs inside cqrt_shared_queues_close or cqrt_shared_queues_destroy.
+  cqrt_callback on_closed;
+  const char* name;   ///< The queues are named NAME-0, NAME-1 and so on.
+  uint32_t dispatch;  ///< An enum cqrt_dispatch, but not CQRT_DISPATCH_PARALLEL.
+  uint32_t flags;     ///< Of enum cqrt_queue_flags, but not CQRT_QUEUE_DIRECT.
+  const char* group;
+  cqrt_optional core;
+} cqrt_shared_queues_options;
+
+/// Creates no queue yet. `options` may be NULL.
+int cqrt_shared_queues_create(cqrt_runtime* runtime, const cqrt_device* device,
+                              const cqrt_shared_queues_options* options,
+                              cqrt_shared_queues** queues);
+/// Closes every endpoint and then the queues, losing no completion. Returns at once.
+void cqrt_shared_queues_close(const cqrt_shared_queues* queues);
+/// Closes them and frees the handle. It waits for `on_closed`, except inside any of cqrt's
+/// callbacks and for cores that the host drives.
+void cqrt_shared_queues_destroy(cqrt_shared_queues* queues);
+
+// Shared receives: an SRQ and its registered memory. It refills itself as messages are dropped. If
+// it runs low, it counts that, and logs which endpoint holds the most messages.
+//
+// Thread: any. Lifetime: a handle may outlive the runtime. The SRQ and the memory last until the
+// handle and every message are gone and every endpoint on it has closed. Keep the PD until then.
+
+typedef struct cqrt_shared_receives_options {
+  size_t struct_size;
+  const char* name;  ///< For logs and errors.
+  unsigned buffers;  ///< 4096 if zero.
+  /// Of each buffer; 4096 if zero. A longer message closes the endpoint that it came to.
+  unsigned size;
+} cqrt_shared_receives_options;
+
+/// `options` may be NULL. Gives -EOPNOTSUPP if the device has no SRQs.
+int cqrt_shared_receives_create(const cqrt_device* device, struct ibv_pd* pd,
+                                const cqrt_shared_receives_options* options,
+                                cqrt_shared_receives** receives);
+void cqrt_shared_receives_release(cqrt_shared_receives* receives);
+
+/// A message that has arrived. It owns the receive buffer, uncopied, so no other message can arrive
+/// there until it is dropped.
+///
+/// Thread: pass a kept message by value to any thread, and drop exactly one copy. Lifetime: it may
+/// outlive its endpoint and the runtime, but not the PD of its buffer.
+typedef struct cqrt_message {
+  void* data;                ///< Aligned to 64 bytes. You may write to it.
+  size_t length;             ///< Zero for an RDMA write with immediate data.
+  struct ibv_sge buffer;     ///< The same bytes, to send from. Keep them until that send completes.
+  struct ibv_wc completion;  ///< For fields such as `imm_data`. Its `wr_id` is cqrt's own.
+  uint64_t internal[12];
+} cqrt_message;
+
+/// Takes the buffer over from the `message` that `on_message` was given, with no copy and no
+/// allocation. Call it in that callback, with that pointer. A second call returns a zeroed message.
+cqrt_message cqrt_message_keep(cqrt_message* message);
+/// Gives the buffer back and zeroes the message. Does nothing to a zeroed one.
+void cqrt_message_drop(cqrt_message* message);
+
+// Endpoint: a QP on shared queues, and its outstanding operations. It owns the QP. It closes when
+// you close it or its queues, and it closes itself when the QP fails or the device dies. Giving up
+// every reference does not close it.
+//
+// Thread: any, callbacks included. Lifetime: a handle is valid inside the endpoint's callbacks and
+// those of its operations, and for as long as you hold a reference. A valid handle is safe to use
+// after the endpoint has closed and after the runtime is gone; posts then give -ECANCELED.
+
+enum cqrt_endpoint_flags {
+  /// Posts each send at once. Otherwise the sends that are posted in the callbacks of the
+  /// endpoint's queue go out together, when there are 16 or the callbacks return, and another
+  /// thread's post can pass them meanwhile. Set this if a callback may block after it has posted.
+  CQRT_ENDPOINT_NO_CHAIN = 1
+};
+
+/// The callbacks, except `create_qp`, run where the handler of the endpoint's queue would, one at a
+/// time. Lifetime: `on_closed` is the last use of `user`, and may free it.
+typedef struct cqrt_endpoint_options {
+  size_t struct_size;
+  void* user;
+  /// Creates the QP, or returns NULL with errno set. It runs once, inside cqrt_endpoint_open. cqrt
+  /// has filled in the type, the CQs, the SRQ and the sizes. You may set `qp_context`, and raise
+  /// `cap.max_inline_data` and the two limits on `ibv_sge`s.
+  struct ibv_qp* (*create_qp)(void* user, struct ibv_qp_init_attr* attributes);
+  /// Calls ibv_destroy_qp or rdma_destroy_qp.
+  void (*destroy_qp)(void* user, struct ibv_qp* qp);
+  /// Gets each message, in order, including those that arrived just before a close. cqrt drops the
+  /// message when this returns, unless you have called cqrt_message_keep.
+  void (*on_message)(void* user, cqrt_endpoint* endpoint, cqrt_message* message);
+  /// Runs once, after the endpoint's other callbacks and its last `on_complete`.
+  void (*on_closed)(void* user, cqrt_endpoint* endpoint);
+  const char* name;  ///< For logs and errors.
+  /// If this is set, messages arrive there, and go to `on_message`.
+  const cqrt_shared_receives* shared_receives;
+  /// How many receives of its own the QP has; 16 if not set. With `on_message`, cqrt provides their
+  /// buffers and keeps them posted. Without it, you post them. Ignored with `shared_receives`.
+  cqrt_optional receives;
+  /// How many sends, reads and writes the device has at a time; 64 if zero. Further ones wait.
+  unsigned sends;
+  unsigned message_size;  ///< Of each buffer that cqrt provides for `receives`; 4096 if zero.
+  uint64_t flags;         ///< Of enum cqrt_endpoint_flags.
+} cqrt_endpoint_options;
+
+/// Makes an endpoint on the least loaded core, and posts its receives, so that you can connect its
+/// QP next. `*endpoint` gets a reference, before `on_message` or `on_closed` can run. `endpoint`
+/// may be NULL if you need none.
+///
+/// Unlike other calls, this may run callbacks and then fail: it passes any QP that `create_qp` made
+/// to `destroy_qp`, on the calling thread. `on_closed` does not run then.
+int cqrt_endpoint_open(const cqrt_shared_queues* queues, const cqrt_endpoint_options* options,
+                       cqrt_endpoint** endpoint);
+
+/// Keeps the handle valid until cqrt_endpoint_unref. Returns `endpoint`.
+cqrt_endpoint* cqrt_endpoint_ref(cqrt_endpoint* endpoint);
+void cqrt_endpoint_unref(cqrt_endpoint* endpoint);
+
+/// The QP, to connect it. It is NULL from just before `destroy_qp` runs.
+struct ibv_qp* cqrt_endpoint_qp(const cqrt_endpoint* endpoint);
+/// The queue whose callbacks the endpoint's are, for calls such as cqrt_queue_post and for a timer.
+/// Endpoints that share a queue give different pointers. Lifetime: that of the endpoint's handle.
+const cqrt_queue* cqrt_endpoint_queue(const cqrt_endpoint* endpoint);
+
+/// One request on an endpoint. Make it a member of your request's struct, zero it, and set
+/// `on_complete`. It holds cqrt's copy of the request, so that posting one with up to four
+/// `ibv_sge`s allocates nothing.
+///
+/// Thread: one at a time. Lifetime: from a successful post until `on_complete` starts, the
+/// operation is outstanding. It and its buffers must then stay where they are, and you must not
+/// write to it. At other times you may move or free it.
+typedef struct cqrt_endpoint_operation {
+  /// Runs exactly once for each successful post, where the endpoint's callbacks do, and possibly
+  /// before the post has returned. The device is done with the buffers, whatever the status. It may
+  /// post the operation again or free it. The entry's `wr_id` is cqrt's own.
+  void (*on_complete)(struct cqrt_endpoint_operation* operation, const struct ibv_wc* entry);
+  uint64_t internal[39];
+} cqrt_endpoint_operation;
+
+/// Posts one send, read or write, which waits its turn if the send queue is full. cqrt sets its
+/// `wr_id`, and decides whether it is signalled. The request and its `sg_list` are yours again when
+/// this returns, but not the data, even if that is inline.
+///
+/// If the call fails, `on_complete` will not run. It gives -ECANCELED if the endpoint is closing,
+/// -EBUSY if the operation is outstanding, and -EINVAL if `request->next` is set or the QP cannot
+/// take such a request. If the device refuses the request later, it completes with
+/// IBV_WC_GENERAL_ERR and the errno value in `vendor_err`, and the endpoint closes.
+///
+/// Verbs cannot take one request back, so the endpoint closes if the request has not completed
+/// within `limit_ns`. It then completes with IBV_WC_RESP_TIMEOUT_ERR. Zero means no limit.
+int cqrt_endpoint_post_send(const cqrt_endpoint* endpoint, cqrt_endpoint_operation* operation,
+                            const struct ibv_send_wr* request, int64_t limit_ns);
+/// The same for a receive, on an endpoint that has no `on_message`.
+int cqrt_endpoint_post_receive(const cqrt_endpoint* endpoint, cqrt_endpoint_operation* operation,
+                               const struct ibv_recv_wr* request, int64_t limit_ns);
+
+/// Refuses further posts, and closes the endpoint when its sends, reads and writes have completed,
+/// or after `linger_ns` at the latest. It does not wait for receives. Returns at once.
+void cqrt_endpoint_shutdown(const cqrt_endpoint* endpoint, int64_t linger_ns);
+/// Refuses further posts, and releases the QP as cqrt_queue_release does. Every outstanding
+/// operation completes, and then `on_closed` runs. Returns at once, and may be called many times.
+void cqrt_endpoint_close(const cqrt_endpoint* endpoint);
+
 // Statistics: totals since the queue or runtime was made. Each is exact, but they are not read at
 // one instant. Reading them stops no core, and allocates.
 //
@@ -568,7 +763,32 @@ typedef struct cqrt_runtime_stats {
   int64_t log_stuck_ns;        ///< The same for `on_log`, or a write to standard error.
 } cqrt_runtime_stats;
 
+/// "Sends" are the requests of the send queue, reads and writes included.
+typedef struct cqrt_endpoint_stats {
+  size_t struct_size;
+  uint64_t sends;          ///< Given to the device so far.
+  uint64_t post_calls;     ///< The calls of ibv_post_send that this took.
+  uint64_t waits;          ///< Times that the send queue was full, so that sends began to wait.
+  uint64_t messages;       ///< Given to `on_message` so far.
+  uint64_t outstanding;    ///< Sends that the device has now.
+  uint64_t waiting;        ///< Sends that wait for room now.
+  uint64_t messages_held;  ///< Messages that have not been dropped yet.
+} cqrt_endpoint_stats;
+
+typedef struct cqrt_shared_receives_stats {
+  size_t struct_size;
+  uint64_t buffers;
+  uint64_t posted;  ///< In the SRQ, or filled and not yet handled.
+  uint64_t held;    ///< By messages. The buffers that are neither posted nor held are spare.
+  uint64_t messages;
+  uint64_t refills;    ///< Calls of ibv_post_srq_recv.
+  uint64_t shortages;  ///< Times that the SRQ has run low.
+} cqrt_shared_receives_stats;
+
 int cqrt_queue_get_stats(const cqrt_queue* queue, cqrt_queue_stats* out);
+int cqrt_endpoint_get_stats(const cqrt_endpoint* endpoint, cqrt_endpoint_stats* out);
+int cqrt_shared_receives_get_stats(const cqrt_shared_receives* receives,
+                                   cqrt_shared_receives_stats* out);
 
 /// Takes a snapshot of every core, and of the queues that have not finished closing, oldest first.
 int cqrt_stats_create(const cqrt_runtime* runtime, cqrt_stats** stats);
