@@ -1,11 +1,16 @@
 // The C examples of the manual, which quotes this file.
 
 #include <cqrt/cqrt_c.h>
+#include <cqrt/testing_c.h>
+#include <semaphore.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 struct client {
   cqrt_queue* queue;
+  struct ibv_pd* pd;
+  cqrt_endpoint* endpoint;
+  sem_t answered;
   unsigned steps;
 };
 
@@ -96,11 +101,98 @@ static void address_a_request(struct client* client) {
   client->steps += (unsigned)request->data[0];
 }
 
-/// Returns how many of the three worked.
+struct reply {
+  cqrt_endpoint_operation operation;
+  cqrt_message message;
+};
+
+static void on_sent(cqrt_endpoint_operation* operation, const struct ibv_wc* wc) {
+  (void)wc;  // A failed send closes the endpoint by itself.
+  struct reply* reply = (struct reply*)operation;
+  cqrt_message_drop(&reply->message);
+  free(reply);
+}
+
+static void echo(void* user, cqrt_endpoint* endpoint, cqrt_message* message) {
+  (void)user;
+  struct reply* reply = calloc(1, sizeof(*reply));
+  if (reply == NULL) die("out of memory");
+  reply->operation.on_complete = on_sent;
+  reply->message = cqrt_message_keep(message);
+  struct ibv_send_wr wr = {.sg_list = &reply->message.buffer, .num_sge = 1, .opcode = IBV_WR_SEND};
+  if (cqrt_endpoint_post_send(endpoint, &reply->operation, &wr, 0) < 0) {
+    on_sent(&reply->operation, NULL);  // The endpoint is closing.
+  }
+}
+
+static struct ibv_qp* create_qp(void* user, struct ibv_qp_init_attr* attributes) {
+  return cqrt_testing_create_qp(((struct client*)user)->pd, attributes);
+}
+
+static void destroy_qp(void* user, struct ibv_qp* qp) {
+  (void)user;
+  if (cqrt_testing_destroy_qp(qp) != 0) die("the QP was not destroyed");
+}
+
+static void on_answer(void* user, cqrt_endpoint* endpoint, cqrt_message* message) {
+  (void)endpoint;
+  (void)message;
+  sem_post(&((struct client*)user)->answered);
+}
+
+static void on_asked(cqrt_endpoint_operation* operation, const struct ibv_wc* wc) {
+  (void)operation;
+  (void)wc;
+}
+
+/// Returns when an empty message has been echoed.
+static void echo_a_message(struct ibv_context* context, struct client* client) {
+  cqrt_runtime* runtime;
+  cqrt_device* device;
+  if (cqrt_runtime_create(NULL, NULL, &runtime) < 0) die(cqrt_last_error());
+  if (cqrt_device_attach(runtime, context, NULL, &device) < 0) die(cqrt_last_error());
+  struct ibv_pd* pd = client->pd = cqrt_testing_alloc_pd(context);
+  sem_init(&client->answered, 0, 0);
+
+  cqrt_shared_queues* queues;
+  cqrt_shared_receives* receives;
+  if (cqrt_shared_queues_create(runtime, device, NULL, &queues) < 0) die(cqrt_last_error());
+  if (cqrt_shared_receives_create(device, pd, NULL, &receives) < 0) die(cqrt_last_error());
+
+  cqrt_endpoint_options options = {.struct_size = sizeof(options),
+                                   .user = client,
+                                   .create_qp = create_qp,    // Calls rdma_create_qp.
+                                   .destroy_qp = destroy_qp,  // Calls rdma_destroy_qp.
+                                   .on_message = echo,
+                                   .shared_receives = receives};
+  if (cqrt_endpoint_open(queues, &options, &client->endpoint) < 0) die(cqrt_last_error());
+
+  cqrt_endpoint* peer;
+  options.on_message = on_answer;
+  cqrt_endpoint_operation asking = {.on_complete = on_asked};
+  const struct ibv_send_wr question = {.opcode = IBV_WR_SEND};
+  if (cqrt_endpoint_open(queues, &options, &peer) < 0 ||
+      cqrt_testing_connect(cqrt_endpoint_qp(peer), cqrt_endpoint_qp(client->endpoint), -1) < 0 ||
+      cqrt_endpoint_post_send(peer, &asking, &question, 0) < 0) {
+    die(cqrt_last_error());
+  }
+  sem_wait(&client->answered);
+
+  cqrt_shared_queues_destroy(queues);
+  cqrt_endpoint_unref(peer);
+  cqrt_endpoint_unref(client->endpoint);
+  cqrt_shared_receives_release(receives);
+  if (cqrt_testing_dealloc_pd(pd) != 0) die("something still uses the PD");
+  cqrt_device_release(device);
+  cqrt_runtime_destroy(runtime);
+}
+
+/// Returns how many of the first three worked. The last aborts if it fails.
 unsigned run_c_examples(struct ibv_context* context) {
   struct client client = {.steps = 0};
   open_and_close_a_queue(context, &client);
   build_a_config(&client);
   address_a_request(&client);
+  echo_a_message(context, &client);
   return client.steps;
 }
