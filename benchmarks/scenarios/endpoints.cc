@@ -18,9 +18,13 @@ namespace {
 constexpr unsigned message_size = 64;
 constexpr unsigned shared_buffers = 4 * Greetings::most_in_flight;
 
-/// The bytes that the device takes for CQs of these depths, and for `count` such QPs.
+/// The bytes that the device takes for CQs of these depths, for `count` such QPs and, if the
+/// endpoints have buffers of their own, for as many MRs.
 std::int64_t bytes_of_bare_objects(ibv_pd* pd, const std::vector<int>& depths,
                                    ibv_qp_init_attr attributes, std::size_t count) {
+  std::array<std::byte, message_size> buffer{};
+  std::vector<Owned<ibv_mr>> regions;
+  regions.reserve(count);
   std::vector<Owned<ibv_cq>> cqs;
   std::vector<Owned<ibv_qp>> qps;
   cqs.reserve(depths.size());
@@ -34,6 +38,9 @@ std::int64_t bytes_of_bare_objects(ibv_pd* pd, const std::vector<int>& depths,
     attributes.send_cq = attributes.recv_cq = cqs[qps.size() % cqs.size()].get();
     ibv_qp_init_attr asked = attributes;  // The device may raise the sizes.
     qps.push_back(own("ibv_create_qp", testing::create_qp(pd, &asked), testing::destroy_qp));
+    if (attributes.srq != nullptr) continue;
+    regions.push_back(
+        own("ibv_reg_mr", testing::reg_mr(pd, buffer.data(), buffer.size(), 0), testing::dereg_mr));
   }
   return memory.bytes();
 }

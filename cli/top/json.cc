@@ -57,6 +57,7 @@ Json as_json(const CoreRow& row) {
   json["batch_size"] = as_json(core.batch_size);
   json["handoff_delay_ns"] = as_json(core.handoff_delay_ns);
   json["handler_time_ns"] = as_json(core.handler_time_ns);
+  json["cq_wait_ns"] = as_json(core.cq_wait_ns);
   return json;
 }
 
@@ -89,6 +90,7 @@ Json as_json(const QueueRow& row) {
   json["holder_core"] = queue.holder_core;
   json["loans"] = queue.loans;
   json["moves"] = queue.moves;
+  json["cq_wait_ns"] = queue.cq_wait.count();
   return json;
 }
 

@@ -41,6 +41,7 @@ std::vector<Cell> cells_of(const QueueRow& row, Look look) {
           {holder_of(queue), usual},
           {count_of(queue.moves), usual},
           {short_count(row.completion_rate), usual},
+          average(queue.cq_wait),
           row.waiting ? Cell{"WAITING", Style::warning} : average(queue.handoff_delay),
           average(queue.handler_time),
           {queue.stalled ? "PAUSED" : backlog, if_paused},
@@ -55,7 +56,8 @@ std::vector<Cell> cells_of(const QueueRow& row, Look look) {
 struct Widths {
   std::size_t name = 20;
   std::size_t holder = 6;
-  std::size_t moves = 0;  ///< Most daemons move nothing, and have a better use for the room.
+  std::size_t moves = 0;    ///< Most daemons move nothing, and have a better use for the room.
+  std::size_t cq_wait = 0;  ///< Nor do most have timestamps.
 };
 
 /// Only the names depend on the rows that are shown, so that columns do not come and go.
@@ -74,6 +76,8 @@ Widths measure(const Report& report, const View& view, std::initializer_list<Row
     widths.holder = fmt::formatted_size("pool@{}", last_core);
     widths.moves = 5;
   }
+  const auto is_timed = [](const QueueRow& row) { return row.stats->cq_wait != Duration::zero(); };
+  if (std::ranges::any_of(report.queues, is_timed)) widths.cq_wait = 7;
   return widths;
 }
 
@@ -88,6 +92,7 @@ Table make_table(const View& view, Order order, const Widths& widths) {
            {"HOLDER", widths.holder, 6, true},
            column("MOVES", widths.moves, 8, Order::moves),
            column("COMPL/s", 7, 1, Order::rate),
+           {"IN CQ", widths.cq_wait, 8},
            column("DELAY", 7, 2, Order::delay),
            column("HANDLER", 7, 5, Order::handler),
            column("BACKLOG", 7, 4, Order::backlog),

@@ -13,12 +13,8 @@ std::optional<std::chrono::nanoseconds> Entry::timestamp() const noexcept {
   return detail::in_nanoseconds(ibv_wc_read_completion_ts(cq_), cursor_->clock_khz);
 }
 
-bool Entries::sift(detail::Cursor& cursor, int result) noexcept {
-  return static_cast<detail::FullCursor&>(cursor).sift(result);
-}
-
 QueueRef Entries::queue() const noexcept {
-  detail::Consumer::Owner& owner = static_cast<detail::FullCursor*>(cursor_)->consumer->owner();
+  detail::Consumer::Owner& owner = static_cast<detail::FullCursor*>(state_)->consumer->owner();
   return detail::Access::make<QueueRef>(static_cast<detail::QueueState&>(owner).shared_from_this());
 }
 

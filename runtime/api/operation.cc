@@ -104,7 +104,7 @@ Endpoint::Endpoint(const OperationQueue& queue, ibv_qp* qp, std::function<void(i
   auto state = std::make_shared<detail::AdoptedEndpoint>(
       detail::EndpointState::Parts{
           .queue = shared_queue,
-          .retirements = detail::CoreState::of(*shared_queue).links().retirements,
+          .retirements = *detail::CoreState::of(*shared_queue).links().retirements,
           .events = queue.endpoints_->events(),
           .qp = qp,
           .destroy_qp = std::move(destroy_qp),
@@ -116,16 +116,14 @@ Endpoint::Endpoint(const OperationQueue& queue, ibv_qp* qp, std::function<void(i
   state_ = std::move(state);
 }
 
-std::error_code Endpoint::post(Operation& operation, const ibv_send_wr& request,
-                               Deadline deadline) const noexcept {
-  const int error = state_ ? state_->post(operation, request, deadline.time) : ECANCELED;
-  return error == 0 ? std::error_code() : detail::errno_code(error);
+int Endpoint::post_request(Operation& operation, const ibv_send_wr& request,
+                           Deadline deadline) const noexcept {
+  return state_ ? state_->post(operation, request, deadline.time) : ECANCELED;
 }
 
-std::error_code Endpoint::post(Operation& operation, const ibv_recv_wr& request,
-                               Deadline deadline) const noexcept {
-  const int error = state_ ? state_->post(operation, request, deadline.time) : ECANCELED;
-  return error == 0 ? std::error_code() : detail::errno_code(error);
+int Endpoint::post_request(Operation& operation, const ibv_recv_wr& request,
+                           Deadline deadline) const noexcept {
+  return state_ ? state_->post(operation, request, deadline.time) : ECANCELED;
 }
 
 ibv_qp* Endpoint::qp() const noexcept { return state_ ? state_->qp() : nullptr; }

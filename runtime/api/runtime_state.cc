@@ -163,6 +163,7 @@ void RuntimeState::stop() {
   }
   for (const auto& entry : devices) {
     if (const auto events = entry.second.events.lock()) events->stop();
+    if (const auto device = entry.second.state.lock()) device->drop_create_cq();
   }
   services_->events.stop();
   housekeeper_.stop();

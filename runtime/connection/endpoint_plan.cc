@@ -121,7 +121,7 @@ void EndpointPlan::prepare_for_receives(ibv_qp* qp) const {
 
 std::shared_ptr<SharedEndpoint> EndpointPlan::carry_out(SharedQueue& home,
                                                         std::shared_ptr<QueueState> queue,
-                                                        std::shared_ptr<Retirements> retirements) {
+                                                        Retirements& retirements) {
   const ibv_qp_init_attr asked = attributes_for(queue->cq.handle());
   ibv_qp_init_attr answered = asked;
   ibv_qp* qp = nullptr;
@@ -147,7 +147,7 @@ std::shared_ptr<SharedEndpoint> EndpointPlan::carry_out(SharedQueue& home,
     }
     auto endpoint = std::make_shared<SharedEndpoint>(
         EndpointState::Parts{.queue = std::move(queue),
-                             .retirements = std::move(retirements),
+                             .retirements = retirements,
                              .events = device_.events(),
                              .qp = qp,
                              .name = std::move(options_.name),

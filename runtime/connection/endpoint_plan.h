@@ -28,7 +28,7 @@ class EndpointPlan {
   /// Creates the QP and adds its endpoint to `home`. The caller holds `queue`, and has reserved the
   /// room. If this throws, the QP is gone again.
   std::shared_ptr<SharedEndpoint> carry_out(SharedQueue& home, std::shared_ptr<QueueState> queue,
-                                            std::shared_ptr<Retirements> retirements);
+                                            Retirements& retirements);
 
  private:
   [[noreturn]] void refuse(const std::string& reason) const;

@@ -18,7 +18,7 @@ EndpointState::EndpointState(Parts parts)
       reliable_(parts.qp->qp_type == IBV_QPT_RC),
       qp_num_(parts.qp->qp_num),
       queue_(std::move(parts.queue)),
-      retirements_(std::move(parts.retirements)),
+      retirements_(parts.retirements),
       events_(std::move(parts.events)),
       qp_(parts.qp),
       name_(std::move(parts.name)),
@@ -121,10 +121,10 @@ void EndpointState::close() noexcept {
     thrown.rethrow();
   };
   // Refused only by a closing queue, whose `on_closed` then ends the endpoint.
-  retirements_->retire(queue_, {.qp = qp(),
-                                .destroy_qp = [self](ibv_qp*) { self->destroy_qp(); },
-                                .released = released,
-                                .limit = retire_limit});
+  retirements_.retire(queue_, {.qp = qp(),
+                               .destroy_qp = [self](ibv_qp*) { self->destroy_qp(); },
+                               .released = released,
+                               .limit = retire_limit});
 }
 
 void EndpointState::destroy_qp() {

@@ -27,7 +27,7 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
  public:
   struct Parts {
     std::shared_ptr<QueueState> queue;
-    std::shared_ptr<Retirements> retirements;
+    Retirements& retirements;  ///< The queue's core keeps them.
     std::shared_ptr<DeviceEvents> events;
     ibv_qp* qp = nullptr;
     std::string name{};
@@ -129,7 +129,7 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   const std::uint32_t qp_num_;
 
   const std::shared_ptr<QueueState> queue_;
-  const std::shared_ptr<Retirements> retirements_;
+  Retirements& retirements_;
   const std::shared_ptr<DeviceEvents> events_;
   std::atomic<ibv_qp*> qp_;  // seq_cst, though it orders nothing that `mutex_` does not.
   const std::string name_;

@@ -62,7 +62,7 @@ std::shared_ptr<EndpointState> QueueDirectory::open(EndpointOptions options) {
   std::shared_ptr<EndpointState> endpoint;
   FirstException thrown;
   thrown.contain(
-      [&] { endpoint = plan.carry_out(*listing.endpoints, listing.queue, retirements_); });
+      [&] { endpoint = plan.carry_out(*listing.endpoints, listing.queue, *retirements_); });
   listing.endpoints->end_open(*listing.queue, endpoint ? nullptr : plan.srq());
   if (!endpoint) give_back(listing.id, plan.entries());
   listing.queue->release(Hold::call);

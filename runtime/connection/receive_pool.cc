@@ -31,15 +31,16 @@ ReceivePool::ReceivePool(std::shared_ptr<Services> services, ibv_pd* pd, Shape s
       // Whole pages start on a page, as O_DIRECT wants.
       memory_(static_cast<std::byte*>(
           std::aligned_alloc(shape.size % page == 0 ? page : cache_line, bytes_))) {
-  const std::string amount =
-      std::to_string(shape.buffers) + " buffers of " + std::to_string(shape.size) + " bytes";
+  const auto amount = [&shape] {
+    return std::to_string(shape.buffers) + " buffers of " + std::to_string(shape.size) + " bytes";
+  };
   if (memory_ == nullptr) {
-    throw make_error(ENOMEM, label + ": there is no memory for " + amount + "; ask for less");
+    throw make_error(ENOMEM, label + ": there is no memory for " + amount() + "; ask for less");
   }
   if (const int error =
           Verbs::of(pd->context).reg_mr(pd, memory_, bytes_, IBV_ACCESS_LOCAL_WRITE, region_)) {
     std::free(memory_);
-    throw call_failed(label, "ibv_reg_mr of " + amount, error,
+    throw call_failed(label, "ibv_reg_mr of " + amount(), error,
                       error == ENOMEM || error == EPERM ? locked_memory_cure() : "");
   }
   lkey_ = region_->lkey;

@@ -4,7 +4,6 @@
 
 #include <cstddef>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -69,8 +68,8 @@ class ReceivePool {
   void refill();
 
   const std::shared_ptr<Services> services_;
-  mutable std::mutex mutex_;  // For all that follows.
-  std::list<Recipient*> recipients_;
+  mutable std::mutex mutex_;         // For all that follows.
+  Recipient* recipients_ = nullptr;  // The first, which links to the others.
   unsigned posted_ = 0;
   unsigned spare_ = 0;
   std::uint64_t messages_ = 0;

@@ -6,7 +6,9 @@ namespace cqrt::detail {
 
 void Recipient::join(std::shared_ptr<ReceivePool> pool, ReturnTray& tray) {
   const std::lock_guard lock(pool->mutex_);
-  place_ = pool->recipients_.insert(pool->recipients_.end(), this);
+  place_ = &pool->recipients_;
+  next_ = std::exchange(*place_, this);
+  if (next_ != nullptr) next_->place_ = &next_;
   tray_ = &tray;
   lkey_ = pool->lkey();
   shares_.pool = std::move(pool);
@@ -36,7 +38,8 @@ void Recipient::give_back_from_elsewhere(std::uint64_t address) noexcept {
 
 Recipient::Shares Recipient::part_if_done() {
   if (!left_ || held() != 0) return {};
-  shares_.pool->recipients_.erase(place_);
+  *place_ = next_;
+  if (next_ != nullptr) next_->place_ = place_;
   return std::move(shares_);
 }
 

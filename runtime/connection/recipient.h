@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <list>
 #include <memory>
 #include <new>
 #include <string>
@@ -65,6 +64,8 @@ class Recipient {
   /// Null before `join` and after `leave`.
   [[nodiscard]] ReturnTray* tray() const { return tray_; }
   [[nodiscard]] const EndpointState& endpoint() const { return endpoint_; }
+  /// The pool's next. Needs the pool's mutex.
+  [[nodiscard]] const Recipient* next() const { return next_; }
   [[nodiscard]] std::uint64_t messages() const { return messages_.get(); }
   [[nodiscard]] unsigned held() const {
     const std::uint64_t dropped = dropped_here_.get() + dropped_elsewhere_.get();
@@ -105,10 +106,11 @@ class Recipient {
   Counter messages_;
   Counter dropped_here_;
   std::uint32_t lkey_ = 0;
-  bool left_ = false;  // Under the pool's mutex, as are the next three.
+  bool left_ = false;  // Under the pool's mutex, as are the next four.
   Counter dropped_elsewhere_;
   Shares shares_;
-  std::list<Recipient*>::iterator place_;
+  Recipient* next_ = nullptr;
+  Recipient** place_ = nullptr;  // What points to it.
   const ForkGuard& fork_;
   EndpointState& endpoint_;
 };

@@ -1,14 +1,11 @@
 #include "runtime/connection/shared_endpoint.h"
 
-#include <algorithm>
-#include <array>
 #include <cerrno>
-#include <new>
-#include <span>
 #include <utility>
 
 #include "runtime/base/errors.h"
 #include "runtime/connection/qp_pool.h"
+#include "runtime/connection/requests.h"
 #include "runtime/connection/srq_pool.h"
 
 namespace cqrt::detail {
@@ -16,35 +13,6 @@ namespace {
 
 /// How long the requests before a refused one get to finish.
 constexpr Duration linger_after_refusal = std::chrono::seconds(5);
-
-/// By ibv_wr_opcode. A request with any other is always signalled, so the device names its opcode.
-constexpr std::array completion_opcodes{
-    IBV_WC_RDMA_WRITE, IBV_WC_RDMA_WRITE, IBV_WC_SEND,      IBV_WC_SEND,    IBV_WC_RDMA_READ,
-    IBV_WC_COMP_SWAP,  IBV_WC_FETCH_ADD,  IBV_WC_LOCAL_INV, IBV_WC_BIND_MW, IBV_WC_SEND,
-};
-static_assert(completion_opcodes.size() == IBV_WR_SEND_WITH_INV + 1);
-
-template <typename Request>
-std::span<const ibv_sge> buffers_of(const Request& request) {
-  return {request.sg_list, static_cast<unsigned>(request.num_sge)};
-}
-
-std::uint64_t length_of(const ibv_send_wr& request) {
-  if (request.num_sge == 1) [[likely]] {
-    return request.sg_list->length;
-  }
-  std::uint64_t length = 0;
-  for (const ibv_sge& buffer : buffers_of(request)) length += buffer.length;
-  return length;
-}
-
-template <typename Request>
-void free_buffer_list(Posting& posting) {
-  const ibv_sge* const list = WorkQueue<Request>::request_of(posting).sg_list;
-  if (list != posting.buffers.data()) [[unlikely]] {
-    delete[] list;
-  }
-}
 
 }  // namespace
 
@@ -57,11 +25,12 @@ SharedEndpoint::SharedEndpoint(Parts parts, Home& home, const Shape& shape, OnMe
       send_buffers_(shape.limits.max_send_sge),
       inline_bytes_(shape.limits.max_inline_data),
       receive_buffers_(shape.limits.max_recv_sge),
-      takes_receives_(shape.receives != 0 && !on_message),
       sends_(qp(), shape.sends),
+      receives_(shape.receives != 0 && !on_message
+                    ? std::make_unique<Receives>(qp(), shape.receives)
+                    : nullptr),
       on_message_(std::move(on_message)),
       recipient_(*this, consumer_, queue()->home().services().fork),
-      receives_(qp(), shape.receives),
       home_(home),
       entries_(shape.sends + shape.receives) {}
 
@@ -83,96 +52,6 @@ bool SharedEndpoint::owns(std::uint64_t buffer) const {
   return own_pool_ != nullptr && own_pool_->owns(buffer);
 }
 
-/// Copies the request into the operation, which is outstanding from then on.
-template <typename Request>
-[[gnu::always_inline]] inline int SharedEndpoint::prepare(Operation& operation,
-                                                          const Request& request, Time deadline,
-                                                          unsigned most_buffers) {
-  Posting& posting = posting_of(operation);
-  const std::span<const ibv_sge> buffers = buffers_of(request);
-  if (in_child()) return ECHILD;
-  if (request.next != nullptr || buffers.size() > most_buffers) return EINVAL;
-  if (refusing()) return ECANCELED;
-  if (posting.endpoint != nullptr) return EBUSY;
-
-  ibv_sge* list = posting.buffers.data();
-  if (buffers.size() == 1) [[likely]] {
-    *list = buffers.front();
-  } else {
-    if (buffers.size() > posting.buffers.size()) list = new (std::nothrow) ibv_sge[buffers.size()];
-    if (list == nullptr) return ENOMEM;
-    std::ranges::copy(buffers, list);
-  }
-  Request& copy = WorkQueue<Request>::request_of(posting);
-  copy = request;
-  copy.wr_id = make_wr_id(&operation, WorkQueue<Request>::for_sends ? Tag::send : Tag::receive);
-  copy.sg_list = list;
-  posting.deadline.store(deadline, std::memory_order_relaxed);  // The baton orders it.
-  posting.endpoint = this;
-  return 0;
-}
-
-int SharedEndpoint::post(Operation& operation, const ibv_send_wr& request, Time deadline) noexcept {
-  if ((request.send_flags & IBV_SEND_INLINE) != 0 && request.num_sge > 0 &&
-      length_of(request) > inline_bytes_) [[unlikely]] {
-    return EINVAL;
-  }
-  if (const int error = prepare(operation, request, deadline, send_buffers_)) [[unlikely]] {
-    return error;
-  }
-  Posting& posting = posting_of(operation);
-  const bool known = request.opcode < completion_opcodes.size();
-  posting.send.send_flags = (request.send_flags & ~IBV_SEND_SIGNALED) |
-                            (known ? forced_flags_ : unsigned{IBV_SEND_SIGNALED});
-
-  CallbackScope* const scope = CallbackScope::of(consumer_);
-  if (scope == nullptr) return post_now(sends_, posting, deadline);
-  if (sends_.add_to_chain(posting) >= chain_limit_) {
-    flush();
-  } else {
-    scope->defer(flush_);
-  }
-  if (deadline != Time::max()) review_by(deadline);
-  return 0;
-}
-
-int SharedEndpoint::post(Operation& operation, const ibv_recv_wr& request, Time deadline) noexcept {
-  if (!takes_receives_) return EINVAL;
-  if (const int error = prepare(operation, request, deadline, receive_buffers_)) return error;
-  // Never chained, so that it is there before any send that asks for its message.
-  return post_now(receives_, posting_of(operation), deadline);
-}
-
-template <typename Request>
-[[gnu::noinline]] int SharedEndpoint::post_now(WorkQueue<Request>& queue, Posting& posting,
-                                               Time deadline) noexcept {
-  using Queue = WorkQueue<Request>;
-  const bool is_owner = CallbackScope::of(consumer_) != nullptr;
-  // The operation may complete meanwhile, and its callback drop the last handle.
-  const std::shared_ptr<EndpointState> self = is_owner ? nullptr : shared_from_this();
-  const auto outcome =
-      queue.post_now(posting, is_owner ? Queue::Poster::owner : Queue::Poster::other_thread);
-  if (outcome == Queue::Outcome::shut) {
-    free_buffer_list<Request>(posting);
-    posting.endpoint = nullptr;
-    return ECANCELED;
-  }
-  if (outcome == Queue::Outcome::needs_review) deadline = Clock::now();
-  if (deadline != Time::max()) review_by(deadline);
-  return 0;
-}
-
-void SharedEndpoint::flush() noexcept {
-  if (in_child()) return;
-  // Receives go first, since a send may tell the peer that they are there.
-  if (own_pool_ != nullptr) own_pool_->tray.catch_up();
-  bool needs_review = takes_receives_ && receives_.flush() == Receives::Outcome::needs_review;
-  needs_review |= sends_.flush() == Sends::Outcome::needs_review;
-  if (needs_review || (refusing() && sends_.device_is_done())) [[unlikely]] {
-    review_by(Clock::now());
-  }
-}
-
 void SharedEndpoint::close() noexcept {
   if (CallbackScope::of(consumer_) != nullptr && !refusing()) flush();
   EndpointState::close();
@@ -180,7 +59,7 @@ void SharedEndpoint::close() noexcept {
 
 void SharedEndpoint::stop_posting() noexcept {
   sends_.shut();
-  receives_.shut();
+  if (receives_) receives_->shut();
   if (own_pool_ != nullptr) own_pool_->stop();
 }
 
@@ -201,7 +80,8 @@ bool SharedEndpoint::on_operation(const ibv_wc& entry, CallbackScope& scope,
     complete_sends(completed, entry, thrown);
     return true;
   }
-  Posting* const posting = receives_.complete(address_of(entry.wr_id)).postings.front();
+  if (!receives_) return false;
+  Posting* const posting = receives_->complete(address_of(entry.wr_id)).postings.front();
   if (posting == nullptr) return false;
   scope.defer(flush_);
   note_status(entry.status);
@@ -260,7 +140,8 @@ void SharedEndpoint::on_failed_receive(const ibv_wc& entry) {
 
 std::optional<EndpointState::Survey> SharedEndpoint::survey() {
   Survey found;
-  const bool whole = receives_.survey(found.deadline) && sends_.survey(found.deadline);
+  const bool whole =
+      (!receives_ || receives_->survey(found.deadline)) && sends_.survey(found.deadline);
   shut_down_if_refused();
   if (!whole) return std::nullopt;
   found.sends_done = sends_.device_is_done();  // The survey has posted all that there is room for.
@@ -270,7 +151,8 @@ std::optional<EndpointState::Survey> SharedEndpoint::survey() {
 /// What was posted after a refused request may depend on it, and must not go out without it.
 void SharedEndpoint::shut_down_if_refused() {
   const int send_error = sends_.refusal().error;
-  const int receive_error = own_pool_ != nullptr ? own_pool_->refusal() : receives_.refusal().error;
+  int receive_error = receives_ ? receives_->refusal().error : 0;
+  if (own_pool_ != nullptr) receive_error = own_pool_->refusal();
   if ((send_error == 0 && receive_error == 0) || std::exchange(refusal_told_, true)) return;
   if (send_error == ECANCELED || receive_error == ECANCELED) return close();
   if (!refusing()) {
@@ -301,7 +183,7 @@ void SharedEndpoint::give_up(WorkQueue<Request>& queue, FirstException& thrown) 
 
 void SharedEndpoint::wind_up(FirstException& thrown) noexcept {
   give_up(sends_, thrown);
-  give_up(receives_, thrown);
+  if (receives_) give_up(*receives_, thrown);
   CallbackScope::current()->catch_up();  // Nothing that is deferred may outlive this endpoint.
   home_.remove(*this);
   own_pool_ = nullptr;

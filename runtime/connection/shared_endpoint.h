@@ -62,7 +62,8 @@ class SharedEndpoint final : public EndpointState {
   bool on_operation(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
   void on_receive(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
 
-  SharedEndpoint* next = nullptr;  ///< Its queue's.
+  SharedEndpoint* next = nullptr;  ///< Its queue's, as is the next.
+  unsigned place = 0;
 
  private:
   using Sends = WorkQueue<ibv_send_wr>;
@@ -83,11 +84,16 @@ class SharedEndpoint final : public EndpointState {
   void wind_up(FirstException& thrown) noexcept override;
   void drop_callbacks() noexcept override { on_message_ = nullptr; }
 
+  // These are in shared_endpoint_posts.cc.
   template <typename Request>
   int prepare(Operation& operation, const Request& request, Time deadline, unsigned most_buffers);
   template <typename Request>
   int post_now(WorkQueue<Request>& queue, Posting& posting, Time deadline) noexcept;
+  int post_any(Operation& operation, const ibv_send_wr& request, Time deadline) noexcept;
+  int add_to_chain(CallbackScope& scope, Posting& posting, Time deadline) noexcept;
+  int finish_post(bool chain_is_full, Time deadline) noexcept;
   void flush() noexcept;
+
   void complete_sends(Sends::Completed completed, const ibv_wc& entry, FirstException& thrown);
   template <typename Request>
   void finish(Posting& posting, ibv_wc& completion, FirstException& thrown) noexcept;
@@ -102,19 +108,18 @@ class SharedEndpoint final : public EndpointState {
   const unsigned send_buffers_;  // The most for one request, as are the next two.
   const unsigned inline_bytes_;
   const unsigned receive_buffers_;
-  const bool takes_receives_;     // As Operations.
   bool send_failed_ = false;      // The queue's callbacks', as are the next two.
   bool qp_failed_first_ = false;  // Some providers refuse, for that reason, what others flush.
   bool refusal_told_ = false;
   Flush flush_{*this};
   Sends sends_;
 
+  const std::unique_ptr<Receives> receives_;  // Null unless the host posts them, as Operations.
   QpPool* own_pool_ = nullptr;  // The recipient owns it. Null once the endpoint has ended.
   OnMessage on_message_;
   Endpoint handle_;  // Owns this object until it has ended.
   Recipient recipient_;
 
-  Receives receives_;
   Home& home_;
   const unsigned entries_;
 };

@@ -9,13 +9,14 @@ namespace cqrt::detail {
 void SharedQueue::add(const std::shared_ptr<SharedEndpoint>& endpoint,
                       std::shared_ptr<SrqPool> pool) {
   const std::lock_guard lock(mutex_);
-  endpoints_.insert(endpoint.get());
+  endpoint->place = static_cast<unsigned>(endpoints_.size());
+  endpoints_.push_back(endpoint.get());
   try {
     if (pool) endpoint->receive_from(pool, tray_);
     endpoint->listen();
   } catch (...) {
     endpoint->recipient().leave();
-    endpoints_.erase(endpoint.get());
+    endpoints_.pop_back();
     throw;
   }
   newcomers_pool_ = std::move(pool);
@@ -65,7 +66,9 @@ void SharedQueue::remove(SharedEndpoint& endpoint) noexcept {
   {
     // First, since an endpoint whose QP fails at once can get here while `add` is still under way.
     const std::lock_guard lock(mutex_);
-    endpoints_.erase(&endpoint);
+    endpoints_.back()->place = endpoint.place;
+    endpoints_[endpoint.place] = endpoints_.back();
+    endpoints_.pop_back();
   }
   admit_newcomers();
   table_.remove(endpoint);

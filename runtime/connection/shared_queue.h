@@ -6,7 +6,6 @@
 #include <cstdint>
 #include <memory>
 #include <mutex>
-#include <unordered_set>
 #include <utility>
 #include <vector>
 
@@ -69,8 +68,8 @@ class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
 
   Landlord& landlord_;
   const std::uint64_t id_;
-  std::mutex mutex_;  // Taken before an endpoint's.
-  std::unordered_set<SharedEndpoint*> endpoints_;
+  std::mutex mutex_;                        // Taken before an endpoint's.
+  std::vector<SharedEndpoint*> endpoints_;  // Each at its `place`.
   std::shared_ptr<SrqPool> newcomers_pool_;
   bool closing_ = false;
 };

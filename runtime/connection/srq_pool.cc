@@ -117,7 +117,7 @@ SharedReceivesStats SrqPool::stats() const {
 ShortageWatch::Finding SrqPool::examine() {
   const std::lock_guard lock(mutex_);
   refill();
-  if (posted_ > shape().window / 2 || recipients_.empty()) {
+  if (posted_ > shape().window / 2 || recipients_ == nullptr) {
     return {.over = true,
             .cause =
                 "messages came faster than their queues handled them; give it more buffers, "
@@ -129,16 +129,19 @@ ShortageWatch::Finding SrqPool::examine() {
 }
 
 ShortageWatch::Finding SrqPool::blame_holder() const {
-  const Recipient& worst = *std::ranges::max(recipients_, {}, &Recipient::held);
-  const EndpointStats stats = worst.endpoint().stats();
+  const Recipient* worst = recipients_;
+  for (const Recipient* each = worst; each != nullptr; each = each->next()) {
+    if (each->held() > worst->held()) worst = each;
+  }
+  const EndpointStats stats = worst->endpoint().stats();
   std::string cause = std::to_string(held()) + " of its " + std::to_string(shape().buffers) +
                       " buffers are held as messages, " + std::to_string(stats.messages_held) +
-                      " of them by " + worst.endpoint().label();
+                      " of them by " + worst->endpoint().label();
   if (stats.outstanding + stats.waiting != 0) {
     cause += ", which has " + std::to_string(stats.outstanding) + " sends under way and " +
              std::to_string(stats.waiting) + " waiting, so its peer may have stopped reading";
   }
-  return {.culprit = &worst,
+  return {.culprit = worst,
           .cause = cause + "; drop messages sooner, close that endpoint, or add buffers"};
 }
 

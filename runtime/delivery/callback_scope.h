@@ -53,7 +53,9 @@ class CallbackScope {
 
   /// `work` must live until it has run.
   void defer(Deferred& work) {
-    if (!std::exchange(work.listed, true)) deferred_.push(work);
+    if (work.listed) return;
+    work.listed = true;
+    deferred_.push(work);
   }
   void catch_up() noexcept {
     while (Deferred* const work = deferred_.pop()) {
@@ -64,7 +66,8 @@ class CallbackScope {
 
  private:
   static CallbackScope*& innermost() {
-    thread_local constinit CallbackScope* scope = nullptr;
+    // In the default model, each post would pay for a call, and for the registers that it needs.
+    [[gnu::tls_model("initial-exec")]] thread_local constinit CallbackScope* scope = nullptr;
     return scope;
   }
 

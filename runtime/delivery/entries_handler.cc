@@ -78,3 +78,7 @@ void EntriesHandler::call_with_copies(Batch batch) noexcept {
 }
 
 }  // namespace cqrt::detail
+
+bool cqrt::Entries::sift(detail::Cursor& cursor, int result) noexcept {
+  return static_cast<detail::FullCursor&>(cursor).sift(result);
+}

@@ -32,13 +32,15 @@ class CqMaker {
              ibv_cq*& cq) const;
 
   [[nodiscard]] bool has_hook() const { return hook_ != nullptr; }
+  /// Once no CQ can be created any more.
+  void drop_hook() { hook_ = nullptr; }
 
  private:
   int create_with(ibv_cq_init_attr_ex attributes, CqFeatures& features, ibv_cq*& cq) const;
 
   ibv_context* const context_;
   const Provider& provider_;
-  const Hook hook_;
+  Hook hook_;
 };
 
 }  // namespace cqrt::detail

@@ -53,6 +53,8 @@ class DeviceState {
   /// channel fails. `features` is as in CqMaker::create.
   int create_cq(unsigned core, int size, bool own_channel, CqFeatures& features, ibv_cq*& cq);
   [[nodiscard]] bool host_creates_cqs() const { return maker_.has_hook(); }
+  /// At the end of the runtime.
+  void drop_create_cq() { maker_.drop_hook(); }
   /// A CQ is gone. Destroys its channel, unless that is a core's.
   void release_channel(ibv_comp_channel* channel);
   /// Warns, once, that the device has no completion events, so a core that could sleep will not.
@@ -88,7 +90,7 @@ class DeviceState {
   const std::string name_;
   const std::shared_ptr<Services> services_;
   const std::shared_ptr<DeviceEvents> events_;
-  const CqMaker maker_;
+  CqMaker maker_;
   Limits limits_;
   // These order nothing.
   std::atomic<unsigned> working_vector_ = 0;  // The last that took a CQ.

@@ -1,5 +1,6 @@
 #include "runtime/queue/timer_heap.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace cqrt::detail {
@@ -36,8 +37,7 @@ TimerNode* meld_all(TimerNode* siblings) {
 }  // namespace
 
 void TimerHeap::add(TimerNode& timer, Time due) {
-  if (due == Time::max()) return;
-  timer.due.store(due);
+  timer.due.store(std::min(due, Time::max() - Duration(1)));  // The maximum means that it is out.
   timer.child = timer.sibling = nullptr;
   root_ = meld(root_, &timer);
 }

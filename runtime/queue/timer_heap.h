@@ -17,7 +17,6 @@ class TimerHeap {
     return root_ == nullptr ? Time::max() : root_->due.load();
   }
 
-  /// Does nothing if it is never due.
   void add(TimerNode& timer, Time due);
   /// Returns whether it was in the heap.
   bool remove(TimerNode& timer);

@@ -62,6 +62,7 @@ TEST(TimerTest, TimersFireInOrderAndNoSoonerOnTheHandlersThread) {
     EXPECT_EQ(order.all(), (std::vector{1, 2}));
     EXPECT_EQ(threads.at(0), threads.at(1));
     EXPECT_FALSE(second.cancel());
+    EXPECT_TRUE(never.cancel());
     EXPECT_TRUE(rig.falls_asleep());
   }
 }

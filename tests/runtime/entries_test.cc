@@ -243,17 +243,17 @@ TEST(Entries, AWorkerReadsAHotQueueInPlace) {
 TEST(Entries, ReadingAllocatesNothing) {
   for (const char* const provider : {"", "siw"}) {
     const Rig rig(like(provider));
-    const Queue queue = rig.queue({.on_entries = read_all, .timestamps = true});
-    std::array<std::uint64_t, 2> allocations{};
-    for (std::uint64_t& count : allocations) {
-      rig.inject(queue, 0, 200);
-      fence(queue);
-      queue.post([&] { count = allocations_of_this_thread(); });
-      ASSERT_TRUE(rig.falls_asleep());
-    }
+    std::array<std::uint64_t, 3> allocations{};
+    const auto note = [&](Entries entries) {
+      for (const Entry& entry : entries) {
+        allocations.at(entry.wr_id() / 80) = allocations_of_this_thread();
+      }
+    };
+    const Queue queue = rig.queue({.on_entries = note, .timestamps = true});
+    inject_at_once(rig, queue, 240);
+    ASSERT_TRUE(eventually([&] { return queue.stats().completions == 240; }));
     fence(queue);
-    // The journal of each fence grows on the core.
-    EXPECT_EQ(allocations[1] - allocations[0], 1) << provider;
+    EXPECT_EQ(allocations[0], allocations[2]) << provider;
   }
 }
 

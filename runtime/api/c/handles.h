@@ -11,6 +11,10 @@
 
 // NOLINTBEGIN(readability-identifier-naming): the C header names these.
 
+struct cqrt_entries {
+  cqrt::Entries source;
+};
+
 struct cqrt_config {
   cqrt::Config config;
 };

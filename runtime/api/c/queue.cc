@@ -48,7 +48,8 @@ nanoseconds read_limit(std::int64_t limit_ns) {
 }
 
 QueueOptions read_options(const cqrt_queue_options& from) {
-  check_flags(from.flags, CQRT_QUEUE_MAY_BLOCK | CQRT_QUEUE_MOVABLE | CQRT_QUEUE_DIRECT);
+  check_flags(from.flags, CQRT_QUEUE_MAY_BLOCK | CQRT_QUEUE_MOVABLE | CQRT_QUEUE_DIRECT |
+                              CQRT_QUEUE_TIMESTAMPS);
   QueueOptions options{
       .name = text_or_empty(from.name),
       .dispatch = static_cast<Dispatch>(at_most(from.dispatch, CQRT_DISPATCH_PARALLEL, "dispatch")),
@@ -56,7 +57,8 @@ QueueOptions read_options(const cqrt_queue_options& from) {
       .group = text_or_empty(from.group),
       .core = read_unsigned(from.core, "core"),
       .movable = (from.flags & CQRT_QUEUE_MOVABLE) != 0,
-      .direct = (from.flags & CQRT_QUEUE_DIRECT) != 0};
+      .direct = (from.flags & CQRT_QUEUE_DIRECT) != 0,
+      .timestamps = (from.flags & CQRT_QUEUE_TIMESTAMPS) != 0};
   if (from.depth != 0) options.depth = from.depth;
   if (from.budget != 0) options.budget = from.budget;
   if (from.with != nullptr) options.with = from.with->ref;
@@ -70,6 +72,12 @@ void add_callbacks(const cqrt_queue_options& from, cqrt_queue* queue, QueueOptio
     options.on_completions = [=](Batch batch) {
       const HandedBatch handed{{sizeof(cqrt_batch), batch.begin(), batch.size(), queue}, batch};
       handler(user, &handed);
+    };
+  }
+  if (const auto handler = from.on_entries) {
+    options.on_entries = [=](Entries entries) {
+      cqrt_entries handed{entries};
+      handler(user, queue, &handed);
     };
   }
   if (const auto on_error = from.on_error) {
@@ -133,6 +141,10 @@ const char* cqrt_queue_name(const cqrt_queue* queue) {
 
 unsigned cqrt_queue_core(const cqrt_queue* queue) { return queue ? queue->ref.core() : 0; }
 
+bool cqrt_queue_in_place(const cqrt_queue* queue) {
+  return queue != nullptr && queue->ref.in_place();
+}
+
 void cqrt_queue_close(const cqrt_queue* queue) {
   if (queue != nullptr) queue->ref.close();
 }
@@ -188,7 +200,7 @@ int cqrt_queue_wait(const cqrt_queue* queue, ibv_wc* entries, size_t capacity, i
     const WaitResult result = queue_of(queue).wait(out, read_timeout(timeout_ns));
     if (!result.error) return static_cast<int>(result.count);
     return result_of("cqrt_queue_wait", result.error,
-                     "it needs room for an entry, and a queue that has no on_completions");
+                     "it needs room for an entry, and a queue that has no handler");
   });
 }
 

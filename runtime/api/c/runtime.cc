@@ -51,7 +51,7 @@ template <typename Add>
 cqrt_device* make_device(const cqrt_device_options* given, const Add& add) {
   const cqrt_device_options from = read_struct(given, "options");
   check_flags(from.flags, CQRT_DEVICE_READ_EVENTS);
-  if (from.release != nullptr && from.on_event == nullptr) {
+  if (from.release != nullptr && from.on_event == nullptr && from.create_cq == nullptr) {
     refuse("`release` is set without `on_event`, so nothing would use `user`; set both or neither");
   }
   DeviceOptions options{.read_events = (from.flags & CQRT_DEVICE_READ_EVENTS) != 0};
@@ -60,6 +60,11 @@ cqrt_device* make_device(const cqrt_device_options* given, const Add& add) {
     options.on_event = [=](const DeviceEvent& event) {
       const cqrt_device_event copy = to_c(event);
       on_event(user->get(), &copy);
+    };
+  }
+  if (const auto create_cq = from.create_cq) {
+    options.create_cq = [=](ibv_context* context, ibv_cq_init_attr_ex& attributes) {
+      return create_cq(user->get(), context, &attributes);
     };
   }
   auto* const device = new cqrt_device{add(std::move(options))};

@@ -38,7 +38,8 @@ int write_queue(const QueueStats& from, const std::string& lasting_name, cqrt_qu
                          .holder = static_cast<std::uint32_t>(from.holder),
                          .holder_core = from.holder_core,
                          .loans = from.loans,
-                         .moves = from.moves};
+                         .moves = from.moves,
+                         .cq_wait_ns = from.cq_wait.count()};
   for (const auto& [status, count] : from.errors) {
     stats.errors[std::min<unsigned>(status, CQRT_STATUS_SLOTS - 1)] += count;
   }
@@ -108,7 +109,8 @@ int cqrt_stats_get_core(const cqrt_stats* stats, size_t index, cqrt_core_stats* 
                          .batch_size = histogram_of(from.batch_size),
                          .handoff_delay_ns = histogram_of(from.handoff_delay_ns),
                          .handler_time_ns = histogram_of(from.handler_time_ns),
-                         .stuck_count = from.stuck.size()},
+                         .stuck_count = from.stuck.size(),
+                         .cq_wait_ns = histogram_of(from.cq_wait_ns)},
                         out, "out");
   });
 }

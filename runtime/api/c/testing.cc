@@ -152,6 +152,10 @@ ibv_cq* cqrt_testing_create_cq(ibv_context* context, int depth, void* cq_context
   return as_verb(__func__, testing::create_cq, context, depth, cq_context, channel, vector);
 }
 
+ibv_cq_ex* cqrt_testing_create_cq_ex(ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+  return as_verb(__func__, testing::create_cq_ex, context, attributes);
+}
+
 int cqrt_testing_destroy_cq(ibv_cq* cq) { return as_verb(__func__, testing::destroy_cq, cq); }
 
 ibv_srq* cqrt_testing_create_srq(ibv_pd* pd, ibv_srq_init_attr* attributes) {

@@ -10,8 +10,11 @@
 #include <cqrt/operation.h>
 #include <infiniband/verbs.h>
 
+#include <concepts>
 #include <coroutine>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <optional>
 #include <system_error>
 #include <utility>
@@ -32,6 +35,12 @@ inline ibv_wc refusal(std::error_code error) noexcept {
 
 }  // namespace detail
 
+/// Where in the peer's memory a read or a write goes.
+struct RemoteBuffer {
+  std::uint64_t address = 0;
+  std::uint32_t rkey = 0;
+};
+
 /// Posts its request when it is awaited, and yields the completion. It lives in the coroutine's
 /// frame, so it allocates nothing.
 ///
@@ -44,6 +53,18 @@ class [[nodiscard]] Awaitable final : private Operation {
   Awaitable(const Endpoint& endpoint, const Request& request,
             std::optional<ibv_sge> buffer = {}) noexcept
       : target_(&endpoint), request_(request), buffer_(buffer) {}
+
+  /// A send, read or write of one buffer.
+  Awaitable(const Endpoint& endpoint, ibv_wr_opcode opcode, ibv_sge buffer,
+            RemoteBuffer remote) noexcept requires std::same_as<Request, ibv_send_wr>
+      : target_(&endpoint), buffer_(buffer) {
+    // In halves, which compilers clear with a few stores and not with a slow string instruction.
+    constexpr std::size_t half = sizeof(request_) / 2;
+    std::memset(&request_, 0, half);
+    std::memset(reinterpret_cast<std::byte*>(&request_) + half, 0, sizeof(request_) - half);
+    request_.opcode = opcode;
+    request_.wr.rdma = {remote.address, remote.rkey};
+  }
 
   /// The same request with a deadline, as in Endpoint::post. A duration counts from this call.
   Awaitable within(Endpoint::Deadline deadline) const noexcept {
@@ -129,25 +150,8 @@ class [[nodiscard]] PendingReceive {
   detail::StartedReceive* receive_;  // Null if there was no memory for it.
 };
 
-/// Where in the peer's memory a read or a write goes.
-struct RemoteBuffer {
-  std::uint64_t address = 0;
-  std::uint32_t rkey = 0;
-};
-
-namespace detail {
-
-inline ibv_send_wr send_request(ibv_wr_opcode opcode, RemoteBuffer remote = {}) noexcept {
-  ibv_send_wr request{};
-  request.opcode = opcode;
-  request.wr.rdma = {remote.address, remote.rkey};
-  return request;
-}
-
-}  // namespace detail
-
 inline Awaitable<ibv_send_wr> send(const Endpoint& endpoint, ibv_sge from) noexcept {
-  return {endpoint, detail::send_request(IBV_WR_SEND), from};
+  return {endpoint, IBV_WR_SEND, from, {}};
 }
 
 inline Awaitable<ibv_recv_wr> receive(const Endpoint& endpoint, ibv_sge into) noexcept {
@@ -162,12 +166,12 @@ inline PendingReceive start_receive(const Endpoint& endpoint, ibv_sge into) noex
 
 inline Awaitable<ibv_send_wr> read(const Endpoint& endpoint, ibv_sge into,
                                    RemoteBuffer from) noexcept {
-  return {endpoint, detail::send_request(IBV_WR_RDMA_READ, from), into};
+  return {endpoint, IBV_WR_RDMA_READ, into, from};
 }
 
 inline Awaitable<ibv_send_wr> write(const Endpoint& endpoint, ibv_sge from,
                                     RemoteBuffer into) noexcept {
-  return {endpoint, detail::send_request(IBV_WR_RDMA_WRITE, into), from};
+  return {endpoint, IBV_WR_RDMA_WRITE, from, into};
 }
 
 /// Posts any other ibv_send_wr or ibv_recv_wr, such as one with several buffers, immediate data or

@@ -42,6 +42,7 @@ typedef struct cqrt_core cqrt_core;
 typedef struct cqrt_subscription cqrt_subscription;
 typedef struct cqrt_device cqrt_device;
 typedef struct cqrt_queue cqrt_queue;
+typedef struct cqrt_entries cqrt_entries;
 typedef struct cqrt_timer cqrt_timer;
 typedef struct cqrt_shared_queues cqrt_shared_queues;
 typedef struct cqrt_shared_receives cqrt_shared_receives;
@@ -286,9 +287,15 @@ typedef struct cqrt_device_options {
   /// call. The first call may come before the device's handle has been stored.
   void (*on_event)(void* user, const cqrt_device_event* event);
   /// Runs once, on any thread, after the last use of `user`: when the device's handles and queues
-  /// are gone, or the runtime is. Set it only together with `on_event`.
+  /// are gone, or the runtime is. Set it only together with one of the two callbacks.
   cqrt_callback release;
   uint64_t flags;  ///< Of enum cqrt_device_flags.
+  /// Makes each of the device's CQs in place of cqrt, say with mlx5dv_create_cq or efadv_create_cq,
+  /// or returns NULL with errno set. cqrt has filled in the depth, the channel, the vector and the
+  /// flags, to which you may add. It owns the CQ, and its `cq_context`. After a failure it may call
+  /// again and ask for less. This runs inside the call that creates a queue.
+  struct ibv_cq_ex* (*create_cq)(void* user, struct ibv_context* context,
+                                 struct ibv_cq_init_attr_ex* attributes);
 } cqrt_device_options;
 
 /// Opens a new context on the device of that name, or a software device for "soft". If `name` is
@@ -298,7 +305,8 @@ int cqrt_device_open(cqrt_runtime* runtime, const char* name, const cqrt_device_
 /// Borrows a context, which must outlive the handle and its queues. If an `on_closed` gave an
 /// error, a CQ still exists, so the context must outlive the runtime too. Attaching a context that
 /// is still attached gives another handle to the same device, with its first options. That call
-/// fails if it sets `on_event`, or sets CQRT_DEVICE_READ_EVENTS when the first did not.
+/// fails if it sets `on_event` or `create_cq`, or sets CQRT_DEVICE_READ_EVENTS when the first did
+/// not.
 int cqrt_device_attach(cqrt_runtime* runtime, struct ibv_context* context,
                        const cqrt_device_options* options, cqrt_device** device);
 /// Frees the handle. When the last is gone and the last queue has closed, cqrt closes a context
@@ -354,14 +362,18 @@ enum cqrt_queue_flags {
   CQRT_QUEUE_MOVABLE = 2,
   /// For a wait object: the thread in cqrt_queue_wait polls the CQ itself, and the kernel wakes it
   /// with no thread between. The queue gets a completion channel of its own, which costs an fd.
-  CQRT_QUEUE_DIRECT = 4
+  CQRT_QUEUE_DIRECT = 4,
+  /// For `on_entries`: asks the adapter for the time of each completion. The stats then show how
+  /// long completions wait in the CQ. It is no error if the adapter has no timestamps.
+  CQRT_QUEUE_TIMESTAMPS = 8
 };
 
 /// Lifetime: `on_closed` is the last use of `user`, and may free it.
 typedef struct cqrt_queue_options {
   size_t struct_size;
   void* user;
-  /// The handler. A queue without one is a wait object, which you read with cqrt_queue_wait.
+  /// The handler. A queue with neither this nor `on_entries` is a wait object, which you read with
+  /// cqrt_queue_wait.
   void (*on_completions)(void* user, const cqrt_batch* batch);
   /// If this is NULL, cqrt logs the queue's errors.
   void (*on_error)(void* user, cqrt_queue* queue, const cqrt_error* error);
@@ -381,7 +393,24 @@ typedef struct cqrt_queue_options {
   const char* group;
   cqrt_optional core;
   const cqrt_queue* with;  ///< Use that queue's core. The two queues' callbacks never overlap.
+  /// The handler, in place of `on_completions`, for entries that are read in the CQ and not copied.
+  /// It must not destroy or reset a QP of the queue. End those only through cqrt_queue_release, or
+  /// after a cqrt_queue_retire that had no error. `entries` is valid until it returns.
+  void (*on_entries)(void* user, cqrt_queue* queue, cqrt_entries* entries);
 } cqrt_queue_options;
+
+/// Moves on to the next entry, or returns NULL at the end. Read the result's `wr_id` and `status`,
+/// and its other fields with ibv_wc_read_opcode, _vendor_err, _byte_len, _imm_data, _qp_num,
+/// _src_qp and _wc_flags. It may only imitate a CQ, so never poll it. A later call of the handler
+/// gets the entries that this one has not asked for.
+///
+/// Thread and lifetime, also of the next two: the handler's. The result lasts until the next call.
+struct ibv_cq_ex* cqrt_entries_next(cqrt_entries* entries);
+/// Whether that result is the CQ itself, on which a vendor's calls work too.
+bool cqrt_entries_in_place(const cqrt_entries* entries);
+/// When that entry completed, in nanoseconds of the adapter's own clock. It is -1 unless the queue
+/// asked for timestamps, the adapter has them, and the request succeeded.
+int64_t cqrt_entries_timestamp(const cqrt_entries* entries);
 
 /// Creates the CQ on the calling thread, and never waits for a core. `options` may be NULL.
 /// `*queue` is stored before any callback runs.
@@ -406,6 +435,8 @@ struct ibv_cq* cqrt_queue_cq(const cqrt_queue* queue);
 const char* cqrt_queue_name(const cqrt_queue* queue);
 /// An index for cqrt_runtime_core. It stays the same while a movable queue is away.
 unsigned cqrt_queue_core(const cqrt_queue* queue);
+/// Whether `on_entries` can read the CQ in place. If not, it reads copies.
+bool cqrt_queue_in_place(const cqrt_queue* queue);
 
 /// Starts to close the queue and returns at once. Pending retirements and fences finish first. Then
 /// cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed` last.
@@ -442,7 +473,8 @@ int cqrt_queue_fence(const cqrt_queue* queue, cqrt_callback done, void* user);
 /// Runs `function`. A closing queue refuses this call under the same rule as a fence.
 int cqrt_queue_post(const cqrt_queue* queue, cqrt_callback function, void* user);
 
-/// Resizes the CQ on the calling thread. If the device refuses, the queue keeps its old depth.
+/// Resizes the CQ on the calling thread. If the device refuses, the queue keeps its old depth. A
+/// queue that is read in place refuses, except in the callback of a post or fence of its own.
 int cqrt_queue_resize(const cqrt_queue* queue, unsigned depth);
 
 /// Blocks until there are completions, copies out as many as fit and returns how many, which is
@@ -718,6 +750,7 @@ typedef struct cqrt_queue_stats {
   unsigned holder_core;      ///< The core that the holder works for: `core`, unless it has moved.
   uint64_t loans;            ///< Times that it was lent to a pool or to waiters.
   uint64_t moves;            ///< Times that a movable queue went to another core, or came home.
+  int64_t cq_wait_ns;  ///< From completion to poll: a moving average. Zero without timestamps.
 } cqrt_queue_stats;
 
 /// Taken from a sample of each queue's batches. Bucket i counts the values up to 2^i that fit no
@@ -745,7 +778,8 @@ typedef struct cqrt_core_stats {
   cqrt_histogram batch_size;
   cqrt_histogram handoff_delay_ns;  ///< Pooled and movable queues only.
   cqrt_histogram handler_time_ns;
-  size_t stuck_count;  ///< For cqrt_stats_get_stuck.
+  size_t stuck_count;         ///< For cqrt_stats_get_stuck.
+  cqrt_histogram cq_wait_ns;  ///< Queues with timestamps only.
 } cqrt_core_stats;
 
 /// A callback that has held its thread for longer than the config's `stall_limit`, and still does.

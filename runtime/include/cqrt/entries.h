@@ -62,6 +62,7 @@ class Entry {
 
  private:
   friend class Entries;
+  friend struct detail::Access;
   Entry(ibv_cq_ex* cq, const detail::Cursor* cursor) noexcept : cq_(cq), cursor_(cursor) {}
 
   ibv_cq_ex* cq_;
@@ -111,8 +112,8 @@ class Entries {
   /// At the first entry that has not been handled.
   [[nodiscard]] Iterator begin() const noexcept {
     using Place = detail::Cursor::Place;
-    Iterator first(cursor_->place == Place::at_end ? nullptr : cursor_->cq, cursor_);
-    if (cursor_->place == Place::at_seen) ++first;
+    Iterator first(state_->place == Place::at_end ? nullptr : state_->cq, state_);
+    if (state_->place == Place::at_seen) ++first;
     return first;
   }
   // NOLINTNEXTLINE(readability-convert-member-functions-to-static): a range's `end` is a member.
@@ -122,12 +123,12 @@ class Entries {
 
  private:
   friend struct detail::Access;
-  explicit Entries(detail::Cursor& cursor) noexcept : cursor_(&cursor) {}
+  explicit Entries(detail::Cursor& cursor) noexcept : state_(&cursor) {}
 
   /// For all that is unusual about a poll that gave `result`. Returns whether there is an entry.
   static bool sift(detail::Cursor& cursor, int result) noexcept;
 
-  detail::Cursor* cursor_;
+  detail::Cursor* state_;
 };
 
 }  // namespace cqrt

@@ -45,7 +45,8 @@ struct Posting {
 
 }  // namespace detail
 
-/// One request. Its address is the `wr_id`, so posting it allocates nothing. Derive from it.
+/// One request. Its address is the `wr_id`, so posting it allocates nothing, unless it has more
+/// than four `ibv_sge`s. Derive from it.
 ///
 /// Thread: one at a time. Lifetime: from a successful post until `on_complete` starts, the
 /// operation is outstanding, and it and its buffers must stay where they are. Destroying an
@@ -188,9 +189,13 @@ class Endpoint {
   /// Verbs cannot take one request back, so a missed `deadline` closes the endpoint. The operation
   /// then completes with IBV_WC_RESP_TIMEOUT_ERR in place of IBV_WC_WR_FLUSH_ERR.
   [[nodiscard]] std::error_code post(Operation& operation, const ibv_send_wr& request,
-                                     Deadline deadline = {}) const noexcept;
+                                     Deadline deadline = {}) const noexcept {
+    return code_of(post_request(operation, request, deadline));
+  }
   [[nodiscard]] std::error_code post(Operation& operation, const ibv_recv_wr& request,
-                                     Deadline deadline = {}) const noexcept;
+                                     Deadline deadline = {}) const noexcept {
+    return code_of(post_request(operation, request, deadline));
+  }
 
   /// Refuses further posts, and closes the endpoint when its sends, reads and writes have
   /// completed, or after `linger` at the latest. It does not wait for receives. Returns at once.
@@ -204,6 +209,15 @@ class Endpoint {
  private:
   friend struct detail::Access;
   explicit Endpoint(std::shared_ptr<detail::EndpointState> state) : state_(std::move(state)) {}
+
+  // Inline, so that a caller who only tests the result pays for no error category.
+  static std::error_code code_of(int error) noexcept {
+    return error == 0 ? std::error_code() : std::error_code(error, std::generic_category());
+  }
+  int post_request(Operation& operation, const ibv_send_wr& request,
+                   Deadline deadline) const noexcept;
+  int post_request(Operation& operation, const ibv_recv_wr& request,
+                   Deadline deadline) const noexcept;
 
   std::shared_ptr<detail::EndpointState> state_;
 };

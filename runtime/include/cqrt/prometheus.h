@@ -204,6 +204,9 @@ inline void add_core(Families& to, const CoreStats& core, const Holdings& holdin
                labels, core.handoff_delay_ns, times);
   to.histogram("core_handler_time_seconds", "Time that a handler takes for a batch, sampled.",
                labels, core.handler_time_ns, times);
+  to.histogram("core_cq_wait_seconds",
+               "Time from completion to poll, sampled. It needs timestamps.", labels,
+               core.cq_wait_ns, times);
 }
 
 struct QueueCounter {
@@ -245,6 +248,7 @@ class QueueSeries {
     if (queue.completions == before.completions && queue.ring_fill == 0) return;
     now_.handoff_delay = std::max(now_.handoff_delay, queue.handoff_delay);
     now_.handler_time = std::max(now_.handler_time, queue.handler_time);
+    now_.cq_wait = std::max(now_.cq_wait, queue.cq_wait);
   }
 
   void write(Families& to, const std::string& label) const {
@@ -272,12 +276,15 @@ class QueueSeries {
     to.gauge("queue_handler_time_seconds",
              "Moving average of a handler call: the worst of the active queues.", labels,
              seconds(now_.handler_time));
+    to.gauge("queue_cq_wait_seconds",
+             "Moving average from completion to poll: the worst of the active queues.", labels,
+             seconds(now_.cq_wait));
   }
 
  private:
   struct Gauges {
     std::uint64_t open = 0, stalled = 0, ring_fill = 0, ring_size = 0;
-    std::chrono::nanoseconds handoff_delay{}, handler_time{};
+    std::chrono::nanoseconds handoff_delay{}, handler_time{}, cq_wait{};
     Holdings holdings{};
   };
 

@@ -105,6 +105,8 @@ struct ibv_mr* cqrt_testing_reg_mr(struct ibv_pd* pd, void* address, size_t leng
 int cqrt_testing_dereg_mr(struct ibv_mr* mr);
 struct ibv_cq* cqrt_testing_create_cq(struct ibv_context* context, int depth, void* cq_context,
                                       struct ibv_comp_channel* channel, int vector);
+struct ibv_cq_ex* cqrt_testing_create_cq_ex(struct ibv_context* context,
+                                            struct ibv_cq_init_attr_ex* attributes);
 int cqrt_testing_destroy_cq(struct ibv_cq* cq);
 struct ibv_srq* cqrt_testing_create_srq(struct ibv_pd* pd, struct ibv_srq_init_attr* attributes);
 int cqrt_testing_destroy_srq(struct ibv_srq* srq);
