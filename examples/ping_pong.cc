@@ -4,6 +4,7 @@
 
 #include <cqrt/coroutine.h>
 #include <cqrt/cqrt.h>
+#include <cqrt/task.h>
 #include <cqrt/testing.h>
 
 #include <cstdint>
@@ -11,7 +12,6 @@
 #include <iostream>
 #include <latch>
 
-#include "examples/detached.h"
 #include "examples/loopback.h"
 
 namespace {
@@ -31,17 +31,27 @@ struct Game {
   std::latch over{1};
 };
 
-example::Detached play(cqrt::Endpoint peer, ibv_sge buffer, std::uint64_t& ball, Game& game) {
+/// A number in registered memory.
+struct Word {
+  std::uint64_t& value;
+  ibv_sge buffer;
+};
+
+cqrt::Task<> play(cqrt::Endpoint peer, Word in, Word out, Game& game) {
+  cqrt::PendingReceive ball = cqrt::start_receive(peer, in.buffer);
   while (true) {
-    const ibv_wc received = co_await cqrt::receive(peer, buffer);
-    if (received.status != IBV_WC_SUCCESS || ++ball == hops) break;
-    const ibv_wc sent = co_await cqrt::send(peer, buffer);
+    const ibv_wc received = co_await ball;
+    if (received.status != IBV_WC_SUCCESS) break;
+    out.value = in.value + 1;
+    if (out.value == hops) break;
+    ball = cqrt::start_receive(peer, in.buffer);  // Before the send that the peer will answer.
+    const ibv_wc sent = co_await cqrt::send(peer, out.buffer);
     if (sent.status != IBV_WC_SUCCESS) break;
   }
-  game.end(ball);
+  game.end(out.value);
 }
 
-example::Detached serve(cqrt::Endpoint peer, ibv_sge buffer, Game& game) {
+cqrt::Task<> serve(cqrt::Endpoint peer, ibv_sge buffer, Game& game) {
   const ibv_wc sent = co_await cqrt::send(peer, buffer);
   if (sent.status != IBV_WC_SUCCESS) game.end(0);
 }
@@ -60,13 +70,10 @@ int main(int argc, char** argv) try {
   const cqrt::Endpoint to_pong(queue, left, cqrt::testing::destroy_qp);
   const cqrt::Endpoint to_ping(queue, right, cqrt::testing::destroy_qp);
 
-  queue.queue().post([=, &loopback, &game] {
-    // Two players a side, so that one has a receive posted while the other waits for its send.
-    for (unsigned word = 0; word < 4; ++word) {
-      play(word < 2 ? to_pong : to_ping, loopback.buffer(word), loopback.word(word), game);
-    }
-    serve(to_pong, loopback.buffer(4), game);
-  });
+  const auto word = [&](unsigned at) { return Word{loopback.word(at), loopback.buffer(at)}; };
+  cqrt::spawn(queue.queue(), play(to_pong, word(0), word(1), game));
+  cqrt::spawn(queue.queue(), play(to_ping, word(2), word(3), game));
+  cqrt::spawn(queue.queue(), serve(to_pong, loopback.buffer(4), game));
   game.over.wait();
 
   std::cout << "on " << device.name() << ", the counter is " << game.score << '\n';
