@@ -3,6 +3,7 @@
 #include <sys/epoll.h>
 
 #include <algorithm>
+#include <cstring>
 #include <stdexcept>
 #include <utility>
 
@@ -55,23 +56,31 @@ void Client::resolve() {
 }
 
 void Client::create_endpoint() {
-  memory_.emplace(id_->verbs,
+  memory_.emplace(allocate_pd(id_->verbs),
                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
   const cqrt::Device device = runtime_.attach(id_->verbs, {.read_events = true});
-  queue_ = cqrt::OperationQueue(runtime_, device,
-                                {
-                                    .name = address_,
-                                    .depth = 2 * max_depth,
-                                    .on_error = [this](const auto& error) { fail(error.what()); },
-                                });
-  endpoint_ =
-      cqrt::Endpoint(queue_, create_qp(id_.get(), memory_->pd(), queue_.queue().cq(), max_depth),
-                     [this](ibv_qp*) { rdma_destroy_qp(id_.get()); });
-  for (unsigned index = 0; index < max_depth; ++index) {
-    slots_.at(index).client = inboxes_.at(index).client = this;
-    inboxes_.at(index).reply = &(*memory_)->replies.at(index);
-    inboxes_.at(index).post();
-  }
+  queues_ = cqrt::SharedQueues(
+      runtime_, device,
+      {.name = address_, .on_error = [this](const cqrt::Error& error) { fail(error.what()); }});
+  for (Slot& slot : slots_) slot.client = this;
+
+  cqrt::EndpointOptions options;
+  options.name = address_;
+  options.sends = max_depth;
+  options.receives = receives_for_max_depth;
+  options.message_size = sizeof(Reply);
+  options.create_qp = [this](ibv_qp_init_attr& attributes) {
+    return rdma_create_qp(id_.get(), memory_->pd(), &attributes) == 0 ? id_->qp : nullptr;
+  };
+  options.destroy_qp = [this](ibv_qp*) { rdma_destroy_qp(id_.get()); };
+  options.on_message = [this](const cqrt::Endpoint&, cqrt::Message reply) {
+    on_reply(reply.bytes());
+  };
+  options.on_closed = [this] {
+    // Until the daemon has accepted, an event of rdma_cm tells the cause, such as a rejection.
+    if (disk_size_ != 0) fail("the connection failed");
+  };
+  endpoint_ = queues_.open(std::move(options));
 }
 
 void Client::connect(const Hello& hello) {
@@ -102,7 +111,7 @@ void Client::submit(const Request& request, std::uint32_t size) {
   send.sg_list = &buffer;
   send.num_sge = 1;
   if (const std::error_code error = endpoint_.post(slot, send)) {
-    fail("cannot send: " + error.message());
+    fail("cannot send on the connection: " + error.message());
     throw std::runtime_error(failure_);
   }
   slot.sending = true;
@@ -137,13 +146,11 @@ void Client::await(const std::function<bool()>& condition) {
   }
 }
 
-bool Client::succeeded(const ibv_wc& completion) {
-  // A flush only follows from something else, such as a rejection, which tells the cause.
-  if (completion.status != IBV_WC_SUCCESS &&
-      (completion.status != IBV_WC_WR_FLUSH_ERR || disk_size_ != 0)) {
-    fail(std::string("the connection failed: ") + ibv_wc_status_str(completion.status));
-  }
-  return completion.status == IBV_WC_SUCCESS;
+void Client::on_reply(std::span<const std::byte> message) {
+  Reply reply{.tag = max_depth};
+  if (message.size() == sizeof(reply)) std::memcpy(&reply, message.data(), sizeof(reply));
+  if (reply.tag >= max_depth) return fail("the daemon sent a malformed reply");
+  slots_.at(reply.tag).status = reply.status;
 }
 
 void Client::fail(const std::string& reason) {
@@ -152,25 +159,9 @@ void Client::fail(const std::string& reason) {
 
 void Client::Slot::on_complete(const ibv_wc& completion) {
   sending = false;
-  client->succeeded(completion);
-}
-
-void Client::Inbox::post() {
-  ibv_sge buffer = client->memory_->buffer(*reply);
-  const ibv_recv_wr receive{.wr_id = 0, .next = nullptr, .sg_list = &buffer, .num_sge = 1};
-  if (const std::error_code error = client->endpoint_.post(*this, receive)) {
-    client->fail("cannot receive: " + error.message());
+  if (completion.status != IBV_WC_SUCCESS) {
+    client->fail(std::string("the connection failed: ") + ibv_wc_status_str(completion.status));
   }
-}
-
-void Client::Inbox::on_complete(const ibv_wc& completion) {
-  if (!client->succeeded(completion)) return;
-  const Reply answer = *reply;
-  if (completion.byte_len != sizeof(answer) || answer.tag >= max_depth) {
-    return client->fail("the daemon sent a malformed reply");
-  }
-  client->slots_.at(answer.tag).status = answer.status;
-  post();
 }
 
 void require_ok(Status status) {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include <cqrt/connections.h>
 #include <cqrt/cqrt.h>
-#include <cqrt/operation.h>
 
 #include <array>
 #include <chrono>
@@ -41,7 +41,6 @@ class Client {
  private:
   struct Buffers {
     std::array<Request, max_depth + 1> requests;  // One spare, so that any `size` stays inside.
-    std::array<Reply, max_depth> replies;
     std::array<std::array<std::byte, max_length>, max_depth> data;
   };
 
@@ -55,21 +54,12 @@ class Client {
     std::optional<Status> status;
   };
 
-  /// A receive for a reply to any slot. It posts itself again.
-  struct Inbox final : cqrt::Operation {
-    void post();
-    void on_complete(const ibv_wc& completion) override;
-
-    Client* client = nullptr;
-    Reply* reply = nullptr;
-  };
-
   void resolve();
   void create_endpoint();
   void connect(const Hello& hello);
   CmEvent await_event(rdma_cm_event_type expected);
   void await(const std::function<bool()>& condition);
-  bool succeeded(const ibv_wc& completion);
+  void on_reply(std::span<const std::byte> message);
   void fail(const std::string& reason);
 
   const std::string address_;
@@ -84,11 +74,10 @@ class Client {
   CmId id_ = create_id(channel_);
   std::optional<Registered<Buffers>> memory_;
   std::array<Slot, max_depth> slots_;
-  std::array<Inbox, max_depth> inboxes_;
   cqrt::Endpoint endpoint_;
   // After all that the callbacks use: its destructor runs the last of them.
   cqrt::Runtime runtime_{{}, {.host_cores = 1}};
-  cqrt::OperationQueue queue_;
+  cqrt::SharedQueues queues_;
   cqrt::Subscription watch_;
 };
 

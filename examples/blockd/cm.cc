@@ -44,15 +44,6 @@ std::optional<CmEvent> next_event(const CmChannel& channel) {
   return copy;
 }
 
-ibv_qp* create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_cq* cq, unsigned requests) {
-  ibv_qp_init_attr attributes{};
-  attributes.send_cq = attributes.recv_cq = cq;
-  attributes.cap = {requests, requests, 1, 1, 0};
-  attributes.qp_type = IBV_QPT_RC;
-  checked(rdma_create_qp(id, pd, &attributes), "rdma_create_qp");
-  return id->qp;
-}
-
 sockaddr_storage parse_address(const std::string& text) {
   const std::size_t colon = text.rfind(':');
   if (colon == std::string::npos || colon == 0) {

@@ -44,9 +44,6 @@ CmChannel open_channel();
 CmId create_id(const CmChannel& channel);
 std::optional<CmEvent> next_event(const CmChannel& channel);
 
-/// An RC QP that completes on `cq`, with room for that many sends and as many receives.
-ibv_qp* create_qp(rdma_cm_id* id, ibv_pd* pd, ibv_cq* cq, unsigned requests);
-
 /// Reads HOST:PORT or [HOST]:PORT. Throws std::invalid_argument.
 sockaddr_storage parse_address(const std::string& text);
 std::string format_address(const sockaddr* address);

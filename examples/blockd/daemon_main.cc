@@ -20,7 +20,7 @@ constexpr const char* usage = R"(Serves a file as a block device over RDMA.
   blockd FILE HOST:PORT [--config YAML] [--max-clients N]
 
   --config YAML    cqrt's cores; without it, one core with one worker
-  --max-clients N  each locks 2 MiB of memory (64)
+  --max-clients N  each locks up to 1.1 MiB of memory while it is busy (64)
 
 There is no authentication: whoever can reach the address can read and write the file.
 SIGTERM and SIGINT stop it cleanly, and SIGUSR1 logs its state.
@@ -44,7 +44,7 @@ cqrt::Config load_config(const Arguments& arguments) {
 void serve_until_stopped(cqrt::Runtime& runtime, Disk& disk, const sockaddr_storage& address,
                          std::size_t max_clients, const File& signals) {
   const cqrt::Core& control = runtime.cores().back();
-  const Server server(runtime, control, disk, address, max_clients);
+  Server server(runtime, control, disk, address, max_clients);
   bool stop = false;
   const cqrt::Subscription watch = control.watch(signals.fd(), EPOLLIN, [&](std::uint32_t) {
     signalfd_siginfo signal{};
@@ -52,13 +52,16 @@ void serve_until_stopped(cqrt::Runtime& runtime, Disk& disk, const sockaddr_stor
     if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) stop = true;
     if (signal.ssi_signo == SIGUSR1) {
       log(std::to_string(server.clients()) + " clients, " +
-          std::to_string(runtime.stats().queues.size()) + " queues");
+          std::to_string(runtime.stats().queues.size()) + " queues, " + server.buffers());
     }
   });
 
   log("serving " + std::to_string(disk.size()) + " bytes on " + server.address());
   while (!stop && server.failure().empty()) server.turn();
-  if (!stop) throw std::runtime_error(server.failure());
+  const std::string failure = stop ? "" : server.failure();
+  server.stop();
+  log("at exit, " + server.buffers());
+  if (!failure.empty()) throw std::runtime_error(failure);
 }
 
 void run(int argc, char** argv) {

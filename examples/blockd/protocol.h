@@ -11,6 +11,9 @@ static_assert(std::endian::native == std::endian::little, "these structs are sen
 
 constexpr std::uint64_t protocol_magic = 0x3130'646b'636f'6c62;  // "blockd01"
 constexpr unsigned max_depth = 16;  ///< Requests that a client may have unanswered.
+/// A receive is posted again only after its message was handled, and by then the peer may have sent
+/// the next. The second set is there for that one.
+constexpr unsigned receives_for_max_depth = 2 * max_depth;
 constexpr std::uint32_t max_length = 64 * 1024;
 
 /// The private data of a connection request.

@@ -8,20 +8,27 @@
 #include <memory>
 #include <new>
 #include <type_traits>
+#include <utility>
 
 #include "examples/checked.h"
 
 namespace blockd {
 
-/// One `Layout` in registered memory, with a PD of its own, so that no connection can name
-/// another's buffers. The pages come zeroed from the kernel and go straight back to it.
+using Pd = std::shared_ptr<ibv_pd>;
+
+inline Pd allocate_pd(ibv_context* context) {
+  return {example::checked(ibv_alloc_pd(context), "ibv_alloc_pd"), ibv_dealloc_pd};
+}
+
+/// One `Layout` in registered memory. The pages come zeroed from the kernel and go straight back to
+/// it.
 template <typename Layout>
 class Registered {
   static_assert(std::is_trivially_destructible_v<Layout>);
 
  public:
-  Registered(ibv_context* context, unsigned access)
-      : pd_(example::checked(ibv_alloc_pd(context), "ibv_alloc_pd"), ibv_dealloc_pd),
+  Registered(Pd pd, unsigned access)
+      : pd_(std::move(pd)),
         layout_(map(), [](Layout* pages) { munmap(pages, sizeof(Layout)); }),
         region_(example::checked(ibv_reg_mr(pd_.get(), layout_.get(), sizeof(Layout), access),
                                  "cannot register memory; see `ulimit -l`"),
@@ -44,7 +51,7 @@ class Registered {
     return new (example::checked(pages == MAP_FAILED ? nullptr : pages, "mmap")) Layout;
   }
 
-  std::unique_ptr<ibv_pd, int (*)(ibv_pd*)> pd_;
+  Pd pd_;
   std::unique_ptr<Layout, void (*)(Layout*)> layout_;
   std::unique_ptr<ibv_mr, int (*)(ibv_mr*)> region_;
 };

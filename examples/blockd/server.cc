@@ -37,10 +37,26 @@ Server::Server(cqrt::Runtime& runtime, cqrt::Core control, Disk& disk, sockaddr_
   watch_ = control_.watch(channel_->fd, EPOLLIN, [this](std::uint32_t) { on_cm_readable(); });
 }
 
-Server::~Server() {
+void Server::stop() {
   listener_.reset();
   for (const auto& [id, connection] : connections_) connection.session->close();
   while (!connections_.empty()) turn();
+}
+
+std::string Server::buffers() const {
+  unsigned all = 0;
+  unsigned held = 0;
+  unsigned posted = 0;
+  for (const auto& [context, adapter] : adapters_) {
+    if (!adapter.receives()) continue;
+    const cqrt::SharedReceivesStats stats = adapter.receives().stats();
+    all += stats.buffers;
+    held += stats.held;
+    posted += stats.posted;
+  }
+  return std::to_string(all - held) + " of " + std::to_string(all) + " shared receives back (" +
+         std::to_string(posted) + " posted), " + std::to_string(DataBuffer::count()) +
+         " data buffers out";
 }
 
 void Server::on_cm_readable() try {
@@ -82,10 +98,8 @@ void Server::on_connect_request(const CmEvent& event) {
   Connection& connection = connections_.emplace(id, Connection{std::move(owner)}).first->second;
   const auto on_closed = [this, id] { control_.post([this, id] { forget(id); }); };
   try {
-    // Nothing else here reads the context's events, and they tell of an overrun or a dead device.
-    device_ = runtime_.attach(id->verbs, {.read_events = true});
-    connection.session =
-        std::make_unique<Session>(runtime_, device_, id, disk_, cm_mutex_, on_closed);
+    const Adapter& adapter = adapters_.try_emplace(id->verbs, runtime_, id->verbs).first->second;
+    connection.session = std::make_unique<Session>(adapter, id, disk_, cm_mutex_, on_closed);
     connection.session->accept(event.initiator_depth);
   } catch (const std::exception& error) {
     reject(id, Welcome::Verdict::no_resources, error.what());

@@ -55,7 +55,7 @@ holdings() {
 
 reports_idle() {
   kill -USR1 "$daemon"
-  [[ $(tail -n 1 daemon.log) == "blockd: 0 clients, 0 queues" ]]
+  [[ $(tail -n 1 daemon.log) == "blockd: 0 clients, "*" 4096 of 4096 "*" 0 data buffers out" ]]
 }
 
 is_back_to_idle() {
@@ -113,7 +113,7 @@ refuses "nothing was written" "${blockctl[@]}" put disk --offset 1
 cmp disk <(head -c $((scratch_at + share)) /dev/zero) || fail "a refused request changed the disk"
 eventually reports_idle
 idle=$(holdings) idle_memory=$(kilobytes RssAnon)
-[[ $idle == *" 0 kB pinned, pd "* ]] || fail "an idle daemon holds $idle"
+(($(kilobytes VmPin) < 512)) || fail "an idle daemon holds $idle, and its SRQ needs 256 kB"
 
 step "$clients clients, while $((victims * kill_rounds)) others are killed; idle is $idle"
 copiers=() killers=()
@@ -134,7 +134,7 @@ eventually reports_idle
 eventually is_back_to_idle
 memory=$(kilobytes RssAnon)
 step "idle again; memory went from $idle_memory kB to $memory kB"
-# malloc keeps some. The buffers of one client are 2,048 kB.
+# malloc keeps some. The buffers of one busy client are 1,088 kB.
 ((memory < idle_memory + 1024)) || fail "the daemon's memory did not return to its idle level"
 
 "${blockctl[@]}" load --seconds 1 2>/dev/null | tee load.log

@@ -63,6 +63,7 @@ blockctl=(bazel-bin/examples/blockd/blockctl "$address:7000" --timeout 60)
 expect_status 0 "${blockctl[@]}" put "$files/in"
 expect_status 0 "${blockctl[@]}" get "$files/out" --length "$size"
 cmp "$files/in" "$files/out" || give_up "the bytes that were put"
+expect_text "$work/daemon.log" "have receives of their own"
 
 # start_load LOG: returns once it has had an answer, with its other requests in flight.
 start_load() {
@@ -72,8 +73,8 @@ start_load() {
 }
 is_idle() {
   kill -USR1 "$daemon"
-  [[ $(tail -n 1 "$work/daemon.log") == "blockd: 0 clients, 0 queues" &&
-    $(rdma resource show siw0) == *" cq 0 qp 0 "*" mr 0 "* ]]
+  [[ $(tail -n 1 "$work/daemon.log") == "blockd: 0 clients, "*" 0 data buffers out" &&
+    $(rdma resource show siw0) == *" qp 0 "*" mr 0 "* ]]
 }
 
 step "blockd gives back what a killed client held"
@@ -89,7 +90,7 @@ expect_exit 0 "$daemon" "$work/daemon.log" stopped
 expect_exit 1 "$load" "$work/last.log" connection
 cmp --bytes="$size" "$files/in" "$files/disk" || give_up "the bytes in the daemon's file"
 # siw fails a QP whose send meets the killed client's closed socket, which cqrt rightly reports.
-sed '1,/0 clients, 0 queues/{/QP [0-9]* failed/d}' "$work/daemon.log" >"$work/others.log"
+sed '1,/: 0 clients, /{/QP [0-9]* failed/d}' "$work/daemon.log" >"$work/others.log"
 ! grep -qE 'cqrt error|ibv_destroy_cq' "$work/others.log" || give_up "no complaint from cqrt"
 expect_failure 1 "check that blockd is listening" "${blockctl[@]}" size
 step "done"
