@@ -1,4 +1,4 @@
-// What the examples do without rdma_cm. tests/guest/blockd.sh has the rest.
+// What the examples do without rdma_cm. The scripts in tests/guest/ have the rest.
 
 #include <gtest/gtest.h>
 #include <sys/wait.h>
@@ -62,6 +62,12 @@ TEST(ExamplesTest, BlockdAndItsClientExplainBadUsageBeforeTouchingTheNetwork) {
   expect("blockd/blockctl 127.0.0.1:0 erase", 2, "size, put FILE");
   expect("blockd/blockctl 127.0.0.1:0 put file --length 1", 2, "--length does not apply");
   expect("blockd/blockctl 127.0.0.1:0 load --depth 17", 2, "1 to 16");
+}
+
+TEST(ExamplesTest, TheRpcServerAndClientExplainBadUsageBeforeTouchingTheNetwork) {
+  expect("rpc/rpc_server", 1, "ADDRESS PORT");
+  expect("rpc/rpc_server nowhere 7000", 1, "not an IPv4 address");
+  expect("rpc/rpc_client 127.0.0.1 70000", 1, "0 to 65535");
 }
 
 TEST(ArgumentsTest, NumbersTakeUnitsAndNeverWrap) {
