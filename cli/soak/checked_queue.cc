@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "cli/soak/fork_join.h"
+#include "cli/soak/toil.h"
 
 namespace cqrt::soak {
 namespace {
@@ -16,12 +17,6 @@ std::uint64_t digest_of(std::span<const ibv_wc> entries) {
   std::uint64_t digest = 0;
   for (const ibv_wc& entry : entries) digest = digest * 31 + entry.wr_id;
   return digest;
-}
-
-void compute_for(std::chrono::microseconds time) {
-  const auto end = std::chrono::steady_clock::now() + time;
-  while (std::chrono::steady_clock::now() < end) {
-  }
 }
 
 }  // namespace

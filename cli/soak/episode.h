@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -14,9 +13,7 @@
 #include "cli/soak/crowd.h"
 #include "cli/soak/dice.h"
 #include "cli/soak/endpoint_queue.h"
-#include "cli/soak/fault_plan.h"
-#include "cli/soak/pulse.h"
-#include "cli/soak/soak.h"
+#include "cli/soak/setting.h"
 #include "cli/soak/stage.h"
 
 namespace cqrt::soak {
@@ -27,19 +24,6 @@ namespace cqrt::soak {
 /// Thread: a driver's. Lifetime: make it with make_shared, since its callbacks share it.
 class Episode : public std::enable_shared_from_this<Episode> {
  public:
-  struct Setting {
-    const Options& options;
-    Runtime& runtime;
-    Adapter& adapter;
-    const FaultPlan& plan;
-    Tally& tally;
-    Pulse& pulse;
-    std::optional<unsigned> spare_core;
-    bool
-        may_refuse_destroys;  ///< The destroy of a CQ may be made to fail, as by a QP that uses it.
-    bool may_hang_for_long;   ///< For as long as an Endpoint's limit, which is seconds.
-  };
-
   Episode(const Setting& setting, const std::string& label, std::uint64_t seed);
 
   /// Returns when all its queues have closed, and throws then if the device refused to set one up.

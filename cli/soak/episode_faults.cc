@@ -50,6 +50,8 @@ void Episode::inject(Fault fault) {
       note_device_fault(fault);
       stage_.killed = true;
       return stage_.adapter.soft()->kill();
+    case Fault::refused_post:
+      return;  // Only a server's plan has it.
   }
 }
 

@@ -17,12 +17,17 @@ constexpr auto accomplices = std::to_array<std::array<Fault, most_faults>>({
 
 }  // namespace
 
-FaultPlan::FaultPlan(bool on_soft, Dice dice) {
-  const unsigned kinds = on_soft ? fault_names.size() : static_cast<unsigned>(Fault::port_flap);
+FaultPlan::FaultPlan(bool on_soft, bool for_server, Dice dice) {
+  const Fault last_on_soft = for_server ? Fault::refused_post : Fault::device_death;
+  const unsigned kinds = static_cast<unsigned>(on_soft ? last_on_soft : Fault::failed_qp) + 1;
   const unsigned count = dice.below(std::min(kinds, most_faults) + 1);
   if (on_soft && count > 1 && dice.one_in(4)) {
     const auto& chosen = accomplices.at(dice.below(accomplices.size()));
     faults_.assign(chosen.begin(), chosen.begin() + count);
+  }
+  // It has several forms, and only a server meets it.
+  if (on_soft && for_server && faults_.size() < count && dice.one_in(4)) {
+    faults_.push_back(Fault::refused_post);
   }
   while (faults_.size() < count) {
     if (const auto fault = static_cast<Fault>(dice.below(kinds)); !has(fault)) {

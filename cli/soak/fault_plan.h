@@ -15,7 +15,7 @@ namespace cqrt::soak {
 /// Thread: a plain value.
 class FaultPlan {
  public:
-  FaultPlan(bool on_soft, Dice dice);
+  FaultPlan(bool on_soft, bool for_server, Dice dice);
 
   /// In the order in which they strike.
   [[nodiscard]] const std::vector<Fault>& faults() const { return faults_; }

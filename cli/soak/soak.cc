@@ -17,6 +17,7 @@
 #include "cli/soak/episode.h"
 #include "cli/soak/host_loop.h"
 #include "cli/soak/process.h"
+#include "cli/soak/server/server_episode.h"
 
 namespace cqrt::soak {
 namespace {
@@ -28,6 +29,9 @@ constexpr std::array wait_modes{WaitMode::event, WaitMode::busy, WaitMode::adapt
 constexpr std::array wait_mode_names{"event", "busy", "adaptive"};
 constexpr double warm_up_share = 0.1;
 constexpr Seconds time_for_a_long_hang{6};
+constexpr unsigned episodes_for_each_server = 3;
+/// Room for one large endpoint or a few small ones, so that a wrong reservation overruns a CQ.
+constexpr unsigned shallow_cq = 127;
 
 /// A core with a pool, on four CPUs or more another without one, and last a spare with a pool.
 Config random_config(const std::string& device, WaitMode wait, Dice& dice) {
@@ -154,12 +158,15 @@ class Run {
     }
   }
 
-  std::unique_ptr<Adapter> make_victim(const Round& round, const FaultPlan& plan, Dice& dice) {
+  std::unique_ptr<Adapter> make_victim(const Round& round, const FaultPlan& plan, bool shallow,
+                                       Dice& dice) {
     testing::SoftOptions options = soft_options(options_.like, Dice(dice.roll()));
     options.reuse_qp_numbers = plan.has(Fault::reused_qp_number);
+    if (shallow) options.max_depth = shallow_cq;
     std::optional<Dice> delays;
     if (plan.has(Fault::late_events)) delays.emplace(dice.roll());
-    if (options_.like.empty() && !options.reuse_qp_numbers && !delays && dice.one_in(2)) {
+    if (options_.like.empty() && !options.reuse_qp_numbers && !delays && !shallow &&
+        dice.one_in(2)) {
       return std::make_unique<Adapter>(round.runtime, "soft", std::nullopt, tally);
     }
     return std::make_unique<Adapter>(round.runtime, options, tally, delays);
@@ -169,15 +176,19 @@ class Run {
     Pulse& pulse = pulses_[index];
     bool has_forfeited = false;
     for (std::uint64_t number = 0; number < options_.most_episodes && !failed_; ++number) {
-      const FaultPlan plan(round.adapter.soft() != nullptr, Dice(dice.roll()));
+      const bool on_soft = round.adapter.soft() != nullptr;
+      const bool serves = (index + number + 1) % episodes_for_each_server == 0;
+      const bool shallow = serves && on_soft && dice.one_in(2);
+      const FaultPlan plan(on_soft, serves, Dice(dice.roll()));
       const std::string label = round.label + "driver " + std::to_string(index) + ", episode " +
                                 std::to_string(number) + " (" + plan.describe() + ")";
       pulse.move_to(label);
       pulse.beat("opening a device");
       // Faults of a whole device go to this one, while the shared one must not notice.
-      const auto victim = plan.needs_own_device() ? make_victim(round, plan, dice) : nullptr;
+      const auto victim =
+          plan.needs_own_device() || shallow ? make_victim(round, plan, shallow, dice) : nullptr;
       Adapter& adapter = victim ? *victim : round.adapter;
-      const Episode::Setting setting{
+      const Setting setting{
           .options = options_,
           .runtime = round.runtime,
           .adapter = adapter,
@@ -189,13 +200,19 @@ class Run {
           .may_refuse_destroys = adapter.allowances().repeats_destroy || (victim && !has_forfeited),
           .may_hang_for_long = options_.long_hangs && index + 1 == options_.drivers &&
                                options_.duration * round.end - elapsed() > time_for_a_long_hang};
-      const auto episode = std::make_shared<Episode>(setting, label, dice.roll());
-      episode->play();
-      has_forfeited |= episode->forfeited_cqs() != 0;
+      unsigned forfeited_cqs = 0;
+      if (serves) {
+        ServerEpisode(setting, label, dice.roll()).play();
+      } else {
+        const auto episode = std::make_shared<Episode>(setting, label, dice.roll());
+        episode->play();
+        forfeited_cqs = episode->forfeited_cqs();
+      }
+      has_forfeited |= forfeited_cqs != 0;
       if (victim) {
         pulse.beat("waiting for port events, or closing a device");
         victim->await_port_events();
-        audit_.add(*victim->soft(), label, episode->forfeited_cqs());
+        audit_.add(*victim->soft(), label, forfeited_cqs);
       }
 
       const double progress = elapsed() / options_.duration;

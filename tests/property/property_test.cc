@@ -114,6 +114,20 @@ TEST(PropertyTest, EveryKindOfRecallMeetsAQueueThatIsLentAndOneThatIsAway) {
   }
 }
 
+TEST(PropertyTest, ServersDoEveryKindOfWork) {
+  if (environment("CQRT_TEST_GUEST", "") == "1") GTEST_SKIP() << "The host runs these faster.";
+  if (allowed_cpus().size() < 2) GTEST_SKIP() << "On one CPU the first core has no pool.";
+  const auto place = [](Count count) { return count_names.begin() + static_cast<int>(count); };
+  std::set<std::string_view> awaited(place(Count::server_episodes), place(Count::lost));
+  for (std::uint64_t seed = 2000; !awaited.empty() && !HasFailure(); ++seed) {
+    std::cout << "Still awaited: " << ::testing::PrintToString(awaited) << '\n';
+    const Report report = expect_guarantees({.seed = seed}, 16);
+    for (std::size_t count = 0; count < count_names.size(); ++count) {
+      if (report.counts.at(count) != 0) awaited.erase(count_names.at(count));
+    }
+  }
+}
+
 using Entries = std::vector<ibv_wc>;
 
 /// Sends 64 writes, and lets `tamper` at their completions on the way to the reference: once before
