@@ -15,8 +15,10 @@ Link::Link(Server& server, unsigned index, const std::function<void()>& after_cl
     first.open(last, after_close);
     if (&last != &first) last.open(first, [] {});
     // The mutex keeps the QPs alive, though a closing endpoint gives null.
-    testing::connect(first.side.endpoint.qp(), last.side.endpoint.qp(),
-                     server.stage.adapter.gid_index());
+    if (!last.connected_early) {
+      testing::connect(first.side.endpoint.qp(), last.side.endpoint.qp(),
+                       server.stage.adapter.gid_index());
+    }
     connected_ = true;
   } catch (const std::system_error& error) {
     server.stage.tally.add(Count::opens_failed);

@@ -1,8 +1,11 @@
 #include "cli/soak/server/peer.h"
 
+#include <cqrt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <string>
+#include <thread>
 #include <utility>
 
 namespace cqrt::soak {
@@ -57,8 +60,24 @@ ibv_qp* Peer::create_qp(ibv_qp_init_attr& attributes) {
   attributes.cap.max_inline_data = CheckedSends::most_inline_bytes;
   attributes.cap.max_send_sge = CheckedSends::most_buffers;
   qp_ = testing::create_qp(side.server.pd(), &attributes);
-  if (qp_ != nullptr) side.stage.note_qp_number(qp_->qp_num);
+  if (qp_ == nullptr) return nullptr;
+  side.stage.note_qp_number(qp_->qp_num);
+  // In a callback, the partner's sends could wait in a chain, and the driver's pass them.
+  const bool can = reception == Reception::shared && partner->side.endpoint && !this_core();
+  if (dice_.one_in(2) && can) connect_early();
   return qp_;
+}
+
+/// Has messages arrive through the SRQ before cqrt knows the QP's number.
+void Peer::connect_early() {
+  try {
+    testing::connect(partner->side.endpoint.qp(), qp_, side.stage.adapter.gid_index());
+  } catch (const Error&) {
+    return;  // The link tries again, and judges that failure.
+  }
+  connected_early = true;
+  for (unsigned count = dice_.size_up_to(8); count != 0; --count) partner->sends.post(Lane::driver);
+  std::this_thread::yield();
 }
 
 bool Peer::with_qp(const std::function<void(ibv_qp*)>& use) {
@@ -123,7 +142,9 @@ void Peer::finish() {
   if (qp_ != nullptr) side.violation(Count::other_violations, "its QP was never destroyed");
   if (!side.endpoint) return;
   if (!side.closed) side.violation(Count::lost, "on_closed never ran");
-  for (const Lane lane : lanes) account_for_messages(lane);
+  if (partner->side.endpoint) {
+    for (const Lane lane : lanes) account_for_messages(lane);
+  }
   const EndpointStats stats = side.endpoint.stats();
   side.stage.tally.add(Count::posts_chained, stats.sends - std::min(stats.sends, stats.post_calls));
   side.stage.tally.add(Count::waits_for_room, stats.waits);

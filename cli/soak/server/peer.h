@@ -46,9 +46,11 @@ class Peer {
   CheckedReceives receives;
   std::optional<CheckedTimer> timer;  ///< These two are set by `open`.
   Peer* partner = nullptr;
+  bool connected_early = false;  ///< Inside `create_qp`.
 
  private:
   ibv_qp* create_qp(ibv_qp_init_attr& attributes);
+  void connect_early();
   void destroy_qp(ibv_qp* qp);
   void on_closed();
   void account_for_messages(Lane lane) const;

@@ -149,8 +149,10 @@ void ServerEpisode::miss_deadline(Peer& peer) {
 void ServerEpisode::end(Peer& peer) {
   if (dice_.one_in(2)) send(peer);
   const unsigned way = dice_.below(16);
+  // It can post no more receives then, so sends to it may never finish, even its own.
+  const bool may_wait = way < 5 && peer.reception != Reception::operations;
   const microseconds linger =
-      way < 5 ? std::chrono::hours(1) : microseconds(dice_.size_up_to(longest_wait_us) - 1);
+      may_wait ? std::chrono::hours(1) : microseconds(dice_.size_up_to(longest_wait_us) - 1);
   run_somewhere([&side = peer.side, way, linger] {
     if (way < 8) return side.shutdown(linger);
     if (way < 15) return side.close();
