@@ -10,6 +10,8 @@ namespace {
 
 constexpr std::uint32_t key_spoiler = 0x55;
 constexpr unsigned longest_wait_us = 4096;
+/// With little room, each request waits for a wake-up, which is slow on a loaded machine.
+constexpr std::chrono::milliseconds time_for_a_burst{50};
 
 std::uint64_t address_of(const Payload& buffer) {
   return reinterpret_cast<std::uintptr_t>(buffer.data());
@@ -40,6 +42,7 @@ void CheckedSends::burst(unsigned count, Twist twist) {
   const auto start = [this, count, twist, ticket = side_.server.ticket()] {
     const Side::Scope scope(side_, /*own=*/false);
     unposted_ += count;
+    burst_ends_ = Time::clock::now() + time_for_a_burst;
     if (twist != Twist::none) {
       twist_ = twist;
       before_twist_ = of(Lane::callbacks).dice.below(std::min(count, window));
@@ -54,7 +57,8 @@ void CheckedSends::refill() {
   while (unposted_ != 0 && !track.requests.at(track.posted % window).outstanding) {
     const bool due = twist_ != Twist::none && before_twist_-- == 0;
     const bool accepted = post(Lane::callbacks, due ? std::exchange(twist_, {}) : Twist::none);
-    const unsigned spent = accepted ? 1 : unposted_;
+    const bool goes_on = twist_ != Twist::none || Time::clock::now() < burst_ends_;
+    const unsigned spent = accepted && goes_on ? 1 : unposted_;
     unposted_ -= spent;
     unfinished_.fetch_sub(spent, std::memory_order_relaxed);
   }
@@ -145,7 +149,8 @@ void CheckedSends::complete(Request& request, const ibv_wc& completion) {
   Track& track = of(request.stamp.lane());
   const bool success = completion.status == IBV_WC_SUCCESS;
   if (request.number != track.completed++) {
-    side_.violation(Count::reordered, "a send completed out of its lane's order");
+    side_.violation(Count::reordered, std::string("a send completed out of its lane's order") +
+                                          (side_.home->shrunk ? ", on a shrunk CQ" : ""));
   }
   if (success && track.failed) {
     side_.violation(Count::wrong_statuses, "a send succeeded after an earlier one had failed");

@@ -38,7 +38,7 @@ class CheckedSends {
 
   /// Posts one request. Returns false if the lane is full or the endpoint refuses.
   bool post(Lane lane, Twist twist = Twist::none);
-  /// Has the queue's callbacks post `count` more, with `twist` among the first few. Any thread.
+  /// Has the queue's callbacks post up to `count` more, with `twist` among the first. Any thread.
   void burst(unsigned count, Twist twist = Twist::none);
 
   [[nodiscard]] bool idle() const { return unfinished_.load(std::memory_order_relaxed) == 0; }
@@ -99,6 +99,7 @@ class CheckedSends {
   std::atomic<unsigned> unfinished_ = 0;  // Asked for, or outstanding.
   // The callbacks'.
   unsigned unposted_ = 0;
+  Time burst_ends_;
   unsigned before_twist_ = 0;
   Twist twist_ = Twist::none;
 };
