@@ -22,7 +22,6 @@ Adapter::Adapter(Runtime& runtime, const testing::SoftOptions& options, Tally& t
       allowances_(Allowances::of(options.provider)),
       confirms_srq_drains_(options.last_wqe_event && allowances_.always_ends_srq_drains),
       reuses_qp_numbers_(options.reuse_qp_numbers) {
-  if (options.provider.empty()) allowances_.prompt_on_srq = options.last_wqe_event;
   DeviceOptions device_options = checking_port_events(tally);
   device_options.read_events = !delays;
   device_ = runtime.attach(soft_->context(), std::move(device_options));

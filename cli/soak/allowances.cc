@@ -13,7 +13,6 @@ Allowances Allowances::of(std::string_view provider) {
       .drains = unless({"cxgb4", "efa", "erdma", "hfi1", "mana", "siw"}),
       .drains_on_srq = unless({"cxgb4", "efa", "erdma", "mana", "qedr", "siw"}),
       .always_ends_srq_drains = unless({"bnxt_re"}),
-      .prompt_on_srq = unless({"rxe"}),
       .resizes = unless({"bnxt_re", "cxgb4", "efa", "erdma", "mana", "qedr", "siw"}),
       .unsignalled_sends = unless({"efa"}),
       .keeps_entries = unless({"bnxt_re", "cxgb4", "efa", "erdma", "irdma", "mana", "mlx5"}),

@@ -12,8 +12,6 @@ struct Allowances {
   /// Otherwise only a QP that failed by itself can drain on an SRQ. For another, `retire` gives
   /// EOPNOTSUPP or times out.
   bool always_ends_srq_drains = true;
-  /// Otherwise that event may never come, and `release` of a QP on an SRQ then takes its limit.
-  bool prompt_on_srq = true;
   bool resizes = true;
   bool unsignalled_sends = true;
   bool keeps_entries = true;    ///< A CQ still gives the entries of a QP that has been destroyed.

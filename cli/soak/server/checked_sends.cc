@@ -148,9 +148,9 @@ void CheckedSends::complete(Request& request, const ibv_wc& completion) {
   }
   Track& track = of(request.stamp.lane());
   const bool success = completion.status == IBV_WC_SUCCESS;
-  if (request.number != track.completed++) {
-    side_.violation(Count::reordered, std::string("a send completed out of its lane's order") +
-                                          (side_.home->shrunk ? ", on a shrunk CQ" : ""));
+  // Those whose entry was lost complete only when the QP is gone.
+  if (request.number != track.completed++ && !side_.home->shrunk) {
+    side_.violation(Count::reordered, "a send completed out of its lane's order");
   }
   if (success && track.failed) {
     side_.violation(Count::wrong_statuses, "a send succeeded after an earlier one had failed");

@@ -18,15 +18,15 @@ struct Home {
       : queue(the_queue), territory(cores, the_queue.core()) {}
 
   [[nodiscard]] bool ends_endpoints() const { return overran || closed_early; }
-  [[nodiscard]] bool loses_entries() const { return shrunk || closed_early; }
-  [[nodiscard]] bool disturbed() const { return overran || loses_entries(); }
+  [[nodiscard]] bool may_overrun() const { return overran || shrunk; }
+  [[nodiscard]] bool disturbed() const { return may_overrun() || closed_early; }
 
   const QueueRef queue;
   const Territory territory;
   OverlapDetector overlaps;
   std::atomic<bool> overran = false;       ///< It raised the event, though every entry had fitted.
   std::atomic<bool> shrunk = false;        ///< Its traffic may overrun it for real.
-  std::atomic<bool> closed_early = false;  ///< From under its endpoints.
+  std::atomic<bool> closed_early = false;  ///< By itself, and not with the server.
 };
 
 }  // namespace cqrt::soak

@@ -125,7 +125,7 @@ bool Peer::at_rest() const {
 void Peer::account_for_messages(Lane lane) const {
   const std::uint32_t sent = sends.messages_sent(lane);
   const std::uint32_t arrived = partner->receives.arrived(lane);
-  if (arrived < sent && !side.stage.killed && !partner->side.home->loses_entries()) {
+  if (arrived < sent && !side.stage.killed && !partner->side.home->shrunk) {
     side.violation(Count::lost, "sends succeeded, and their messages never came", sent - arrived);
   }
   if (arrived > sends.messages_accepted(lane)) {

@@ -57,7 +57,8 @@ std::vector<Home*> Server::homes() {
 }
 
 bool Server::loses_entries() {
-  return stage.killed || std::ranges::any_of(homes(), &Home::loses_entries);
+  return stage.killed ||
+         std::ranges::any_of(homes(), [](const Home* home) { return home->shrunk.load(); });
 }
 
 void Server::close() {
@@ -94,9 +95,7 @@ bool Server::explains(int code) {
     case EINTR:
       return ++throws_heard_ <= throws_;
     case EOVERFLOW:
-      return ++overruns_heard_ <= std::ranges::count_if(homes(), [](const Home* home) {
-        return home->overran || home->shrunk;
-      });
+      return ++overruns_heard_ <= std::ranges::count_if(homes(), &Home::may_overrun);
     case ENODEV:
       ++deaths_heard_;
       return stage.killed;

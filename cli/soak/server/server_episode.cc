@@ -18,9 +18,11 @@ constexpr unsigned longest_wait_us = 4096;
 /// For what no callback announces.
 constexpr microseconds time_between_looks{1000};
 
-/// Where no event confirms the drain of a QP on an SRQ, its close may take an Endpoint's limit.
+/// A plain software device may withhold the event that confirms the drain of a QP on an SRQ. cqrt
+/// does not expect that of it, so each close then takes an Endpoint's limit.
 bool has_time_for_an_srq(const Setting& setting) {
-  return setting.adapter.allowances().prompt_on_srq || setting.may_hang_for_long;
+  return setting.adapter.soft() == nullptr || !setting.options.like.empty() ||
+         setting.adapter.confirms_srq_drains() || setting.may_hang_for_long;
 }
 
 std::shared_ptr<Stage> make_stage(const Setting& setting, const std::string& label) {

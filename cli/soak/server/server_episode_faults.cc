@@ -5,6 +5,7 @@
 #include <string>
 
 #include "cli/soak/server/server_episode.h"
+#include "runtime/device/verbs.h"
 
 namespace cqrt::soak {
 
@@ -82,9 +83,12 @@ void ServerEpisode::fail_qp(Peer& peer) {
 void ServerEpisode::overrun(Peer& peer) {
   Home& home = *peer.side.home;
   if (home.disturbed()) return;
-  if (dice_.one_in(3)) {
-    home.shrunk = true;
-    if (home.queue.resize(1)) home.shrunk = false;
+  if (dice_.one_in(3) && stage_->adapter.allowances().resizes) {
+    // Behind cqrt's back, since a shared queue refuses to be resized.
+    peer.with_qp([&home](const ibv_qp* qp) {
+      home.shrunk = true;
+      if (detail::Verbs::of(qp->context).resize_cq(qp->send_cq, 1) != 0) home.shrunk = false;
+    });
     return send(peer);
   }
   peer.with_qp([&](const ibv_qp* qp) {  // The QP keeps the CQ alive.

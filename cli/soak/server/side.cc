@@ -94,7 +94,7 @@ void Side::shutdown(std::chrono::nanoseconds linger) {
 bool Side::knows_every_effect() const {
   // A real device may carry out a request whose ack is then lost.
   if (stage.adapter.soft() == nullptr) return false;
-  return !stage.killed && !home->disturbed() && !server.hung && !health.closed_in_hang;
+  return !stage.killed && !home->may_overrun() && !server.hung && !health.closed_in_hang;
 }
 
 }  // namespace cqrt::soak
