@@ -78,8 +78,9 @@ void CheckedReceives::on_message(const Endpoint& from, Message message) {
 
 void CheckedReceives::take(const ibv_wc& completion, std::span<const std::byte> bytes) {
   Stamp stamp{completion.imm_data};
-  if (bytes.size() >= sizeof(stamp.bits))
+  if (bytes.size() >= sizeof(stamp.bits)) {
     std::memcpy(&stamp.bits, bytes.data(), sizeof(stamp.bits));
+  }
   const Stamp expected = Stamp::of(sender_, stamp.lane(), stamp.number());
   const Payload payload = expected.payload();
   const bool genuine =
