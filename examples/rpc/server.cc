@@ -33,11 +33,10 @@ cqrt::Task<> answer(cqrt::Endpoint client, cqrt::Message request) {
 }
 
 void on_request(const cqrt::Endpoint& client, cqrt::Message request) {
-  const cqrt::EndpointStats stats = client.stats();
-  if (stats.messages_held <= max_unsent_replies) {
+  if (client.stats().messages_held <= max_unsent_replies) {
     return cqrt::spawn(answer(client, std::move(request)));
   }
-  std::cerr << stats.name + " reads no replies\n";
+  std::cerr << client.name() + " reads no replies\n";
   client.close();
 }
 

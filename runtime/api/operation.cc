@@ -132,7 +132,14 @@ QueueRef Endpoint::queue() const noexcept {
   return state_ ? Access::make<QueueRef>(state_->queue()) : QueueRef();
 }
 
-EndpointStats Endpoint::stats() const { return state_ ? state_->stats() : EndpointStats{}; }
+const std::string& Endpoint::name() const noexcept {
+  static const std::string none;
+  return state_ ? state_->name() : none;
+}
+
+EndpointStats Endpoint::stats() const noexcept {
+  return state_ ? state_->stats() : EndpointStats{};
+}
 
 void Endpoint::shutdown(std::chrono::nanoseconds linger) const noexcept {
   if (const auto state = state_) state->shutdown(linger);  // A copy, as in `close`.

@@ -18,7 +18,7 @@ int AdoptedEndpoint::link_and_post(Operation& operation, Request request, Time d
 
   // Held across the post, so that the QP is not retired under it, and so that the completion
   // waits until this thread has done with the operation.
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   if (refusing()) return ECANCELED;
   if (posting.endpoint != nullptr) return EBUSY;
   posting.send.wr_id = make_wr_id(&operation, tag);
@@ -50,7 +50,7 @@ void AdoptedEndpoint::complete(ibv_wc completion) {
   auto& self = static_cast<AdoptedEndpoint&>(*posting.endpoint);
   const ibv_wc_status status = completion.status;
   {
-    const std::lock_guard lock(self.mutex_);
+    const std::lock_guard lock(self.mutex());
     self.unlink(posting);
     self.conclude(posting, completion);
     if (self.refusing() && self.sends_.count == 0) self.review_by(Clock::now());
@@ -60,7 +60,7 @@ void AdoptedEndpoint::complete(ibv_wc completion) {
 }
 
 bool AdoptedEndpoint::is_outstanding(std::uint64_t wr_id) {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   // In step, so that the oldest of either list is found at once.
   for (std::array next = {sends_.oldest, receives_.oldest}; next[0] || next[1];) {
     for (Posting*& posting : next) {
@@ -73,13 +73,13 @@ bool AdoptedEndpoint::is_outstanding(std::uint64_t wr_id) {
 }
 
 void AdoptedEndpoint::read(EndpointStats& into) const {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   into.sends = into.post_calls = sends_.posted;
   into.outstanding = sends_.count;
 }
 
 std::optional<EndpointState::Survey> AdoptedEndpoint::survey() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   Survey found{.sends_done = sends_.count == 0};
   for (const Posting* posting : {sends_.oldest, receives_.oldest}) {
     for (; posting != nullptr; posting = posting->next) found.add(*posting);
@@ -117,10 +117,11 @@ void AdoptedEndpoint::unlink(Posting& posting) {
 }
 
 std::optional<ibv_wc> AdoptedEndpoint::give_up_any() {
-  const std::lock_guard lock(mutex_);
+  const std::lock_guard lock(mutex());
   Posting* const posting = sends_.oldest != nullptr ? sends_.oldest : receives_.oldest;
   if (posting == nullptr) return std::nullopt;
   ibv_wc flushed{};
+  flushed.wr_id = address_of(*posting);
   flushed.status = IBV_WC_WR_FLUSH_ERR;
   flushed.qp_num = qp_num();
   unlink(*posting);

@@ -17,10 +17,10 @@ EndpointState::EndpointState(Parts parts)
     : fork_(parts.queue->home().services().fork),
       reliable_(parts.qp->qp_type == IBV_QPT_RC),
       qp_num_(parts.qp->qp_num),
+      qp_(parts.qp),
       queue_(std::move(parts.queue)),
       retirements_(parts.retirements),
       events_(std::move(parts.events)),
-      qp_(parts.qp),
       name_(std::move(parts.name)),
       destroy_qp_(std::move(parts.destroy_qp)),
       on_closed_(std::move(parts.on_closed)),
@@ -35,7 +35,7 @@ std::string EndpointState::label() const {
 }
 
 EndpointStats EndpointState::stats() const {
-  EndpointStats stats{.name = name_};
+  EndpointStats stats;
   if (!in_child()) read(stats);
   return stats;
 }

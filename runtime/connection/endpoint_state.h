@@ -40,6 +40,7 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   [[nodiscard]] std::uint32_t qp_num() const { return qp_num_; }
   [[nodiscard]] ibv_qp* qp() const { return qp_.load(); }
   [[nodiscard]] const std::shared_ptr<QueueState>& queue() const { return queue_; }
+  [[nodiscard]] const std::string& name() const { return name_; }
   /// "endpoint 'NAME'", for messages.
   [[nodiscard]] std::string label() const;
   [[nodiscard]] EndpointStats stats() const;
@@ -81,10 +82,9 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   explicit EndpointState(Parts parts);
 
   static Posting& posting_of(Operation& operation) { return operation.posting_; }
-  /// In the queue's callbacks: makes an entry into the completion that its operation gets, which is
-  /// then no longer outstanding.
+  /// In the queue's callbacks: settles the status that an operation gets, which is then no longer
+  /// outstanding.
   void conclude(Posting& posting, ibv_wc& completion) const {
-    completion.wr_id = address_of(posting);
     if (completion.status == IBV_WC_WR_FLUSH_ERR &&
         posting.deadline.load(std::memory_order_relaxed) <= timed_out_at_) [[unlikely]] {
       completion.status = IBV_WC_RESP_TIMEOUT_ERR;
@@ -101,7 +101,7 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   [[nodiscard]] bool reliable() const { return reliable_; }
   void warn(const std::string& text) const;
 
-  mutable std::mutex mutex_;
+  std::mutex& mutex() const { return mutex_; }
 
  private:
   virtual void read(EndpointStats& into) const = 0;
@@ -122,16 +122,16 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   void suspect_lateness(Time now);
   void judge_lateness(Time asked);
 
-  // A post reads the first two, and a completion the next two.
+  // The data path reads these, which share the object's first cache line.
   const ForkGuard& fork_;  // A child shares the parent's QP, and may have copied a held mutex.
   std::atomic<bool> refusing_ = false;
   const bool reliable_;
   const std::uint32_t qp_num_;
+  std::atomic<ibv_qp*> qp_;  // seq_cst, though it orders nothing that `mutex_` does not.
 
   const std::shared_ptr<QueueState> queue_;
   Retirements& retirements_;
   const std::shared_ptr<DeviceEvents> events_;
-  std::atomic<ibv_qp*> qp_;  // seq_cst, though it orders nothing that `mutex_` does not.
   const std::string name_;
   std::function<void(ibv_qp*)> destroy_qp_;
   std::function<void()> on_closed_;
@@ -140,6 +140,7 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
   TimerNode review_;
   Time timed_out_at_ = Time::min();  // The queue's callbacks', as is the next.
   bool fence_pending_ = false;
+  mutable std::mutex mutex_;
   bool closing_ = false;  // Under `mutex_`, as is the next.
   Time lingers_until_ = Time::max();
 };

@@ -17,6 +17,13 @@ class EndpointTable {
  public:
   [[nodiscard]] bool empty() const { return size_ == 0; }
 
+  /// Whether its endpoints are too many to stay in the nearest cache.
+  [[nodiscard]] bool crowded() const { return size_ > 64; }
+  /// Most likely the endpoint with that number, or null. It reads nothing of the endpoint.
+  [[nodiscard]] const SharedEndpoint* guess(std::uint32_t qp_num) const {
+    return buckets_[bucket_of(qp_num)];
+  }
+
   /// Returns the first endpoint with that number for which `accept` holds, or null.
   template <typename Accept>
   SharedEndpoint* find(std::uint32_t qp_num, const Accept& accept) const {

@@ -53,6 +53,9 @@ class ReturnTray final : public Deferred {
 /// Thread: `make_message` and `leave` in the queue's callbacks; the rest from any.
 class Recipient {
  public:
+  /// What a message touches is within its first so many bytes.
+  static constexpr unsigned data_path_bytes = 40;
+
   Recipient(EndpointState& endpoint, const Consumer& consumer, const ForkGuard& fork)
       : consumer_(consumer), fork_(fork), endpoint_(endpoint) {}
 

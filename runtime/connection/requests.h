@@ -5,7 +5,10 @@
 #include <infiniband/verbs.h>
 
 #include <array>
+#include <bit>
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 
 #include "runtime/connection/work_queue.h"
@@ -33,11 +36,25 @@ inline std::uint64_t length_of(const ibv_send_wr& request) {
   return length;
 }
 
+/// Fills in what the device would have said of an unsignalled send that succeeded, in a completion
+/// whose later fields are zero. A coroutine copies that 16 bytes at a time, and would stall on
+/// anything that was stored in smaller pieces.
+inline void describe_success(const ibv_send_wr& request, std::uint32_t qp_num, ibv_wc& into) {
+  using Piece [[gnu::vector_size(16)]] = std::uint32_t;
+  static_assert(offsetof(ibv_wc, status) == 8 && offsetof(ibv_wc, opcode) == 12 &&
+                offsetof(ibv_wc, byte_len) == 20 && offsetof(ibv_wc, qp_num) == 28);
+  const auto id = std::bit_cast<std::array<std::uint32_t, 2>>(request.wr_id);
+  const Piece first{id[0], id[1], IBV_WC_SUCCESS, completion_opcodes[request.opcode]};
+  const Piece second{0, static_cast<std::uint32_t>(length_of(request)), 0, qp_num};
+  std::memcpy(&into, &first, sizeof(first));
+  std::memcpy(reinterpret_cast<std::byte*>(&into) + sizeof(first), &second, sizeof(second));
+}
+
 template <typename Request>
 void free_buffer_list(Posting& posting) {
-  const ibv_sge* const list = WorkQueue<Request>::request_of(posting).sg_list;
-  if (list != posting.buffers.data()) [[unlikely]] {
-    delete[] list;
+  const std::span list = buffers_of(WorkQueue<Request>::request_of(posting));
+  if (list.size() > posting.buffers.size()) [[unlikely]] {
+    delete[] list.data();
   }
 }
 

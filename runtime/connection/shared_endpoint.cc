@@ -86,34 +86,32 @@ bool SharedEndpoint::on_operation(const ibv_wc& entry, CallbackScope& scope,
   scope.defer(flush_);
   note_status(entry.status);
   ibv_wc completion = entry;
+  completion.wr_id = address_of(entry.wr_id);
   finish<ibv_recv_wr>(*posting, completion, thrown);
   return true;
+}
+
+/// A request that fails has an entry even if it is unsignalled, so those before this one have
+/// succeeded. That no longer follows after a failure, or if an entry may have been lost.
+[[gnu::noinline]] bool SharedEndpoint::proves_earlier_sends(const ibv_wc& failed, bool in_order) {
+  qp_failed_first_ |= tag_of(failed.wr_id) == Tag::send && failed.status != IBV_WC_WR_FLUSH_ERR;
+  note_status(failed.status);
+  return !std::exchange(send_failed_, true) && in_order && !queue()->faults.has(Fault::overrun);
 }
 
 [[gnu::always_inline]] inline void SharedEndpoint::complete_sends(Sends::Completed completed,
                                                                   const ibv_wc& entry,
                                                                   FirstException& thrown) {
+  const bool proven =
+      entry.status == IBV_WC_SUCCESS || proves_earlier_sends(entry, completed.in_order);
   const bool last_has_entry = tag_of(entry.wr_id) == Tag::send;
-  // A request that fails has an entry even if it is unsignalled, so those before this one have
-  // succeeded. That no longer follows after a failure, or if an entry may have been lost.
-  ibv_wc_status earlier = IBV_WC_SUCCESS;
-  if (entry.status != IBV_WC_SUCCESS) [[unlikely]] {
-    if (std::exchange(send_failed_, true) || !completed.in_order ||
-        queue()->faults.has(Fault::overrun)) {
-      earlier = IBV_WC_WR_FLUSH_ERR;
-    }
-    qp_failed_first_ |= last_has_entry && entry.status != IBV_WC_WR_FLUSH_ERR;
-    note_status(entry.status);
-  }
   ibv_wc completion{};
-  completion.qp_num = entry.qp_num;
   while (Posting* const posting = completed.postings.pop()) {
     if (completed.postings.empty() && last_has_entry) {
       completion = entry;
     } else {
-      completion.status = earlier;
-      completion.opcode = completion_opcodes[posting->send.opcode];
-      completion.byte_len = static_cast<std::uint32_t>(length_of(posting->send));
+      describe_success(posting->send, entry.qp_num, completion);
+      if (!proven) completion.status = IBV_WC_WR_FLUSH_ERR;
     }
     finish<ibv_send_wr>(*posting, completion, thrown);
   }
@@ -170,6 +168,7 @@ void SharedEndpoint::give_up(WorkQueue<Request>& queue, FirstException& thrown) 
   const auto refusal = queue.refusal();
   for (Fifo<Posting> left = queue.give_up(); Posting* const posting = left.pop();) {
     ibv_wc completion{};
+    completion.wr_id = address_of(*posting);
     completion.qp_num = qp_num();
     completion.status = IBV_WC_WR_FLUSH_ERR;
     if (address_of(*posting) == refusal.operation && refusal.error != ECANCELED &&

@@ -2,10 +2,13 @@
 
 #include <cqrt/connections.h>
 
+#include <cstddef>
 #include <functional>
 #include <memory>
 #include <optional>
+#include <span>
 
+#include "runtime/base/prefetch.h"
 #include "runtime/connection/endpoint_state.h"
 #include "runtime/connection/recipient.h"
 #include "runtime/connection/work_queue.h"
@@ -58,6 +61,15 @@ class SharedEndpoint final : public EndpointState {
   int post(Operation& operation, const ibv_recv_wr& request, Time deadline) noexcept override;
   void close() noexcept override;
 
+  /// Starts to fetch what an entry and a post need. It reads nothing.
+  void prefetch_data_path() const {
+    const auto* const bytes = reinterpret_cast<const std::byte*>(this);
+    prefetch(std::span(bytes, 1));
+    prefetch(
+        std::span(reinterpret_cast<const std::byte*>(&next),
+                  reinterpret_cast<const std::byte*>(&recipient_) + Recipient::data_path_bytes));
+  }
+
   /// Returns false if the entry names none of its outstanding operations.
   bool on_operation(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
   void on_receive(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
@@ -94,6 +106,7 @@ class SharedEndpoint final : public EndpointState {
   int finish_post(bool chain_is_full, Time deadline) noexcept;
   void flush() noexcept;
 
+  bool proves_earlier_sends(const ibv_wc& failed, bool in_order);
   void complete_sends(Sends::Completed completed, const ibv_wc& entry, FirstException& thrown);
   template <typename Request>
   void finish(Posting& posting, ibv_wc& completion, FirstException& thrown) noexcept;

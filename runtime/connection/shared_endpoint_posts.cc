@@ -23,13 +23,9 @@ template <typename Request>
   if (posting.endpoint != nullptr) return EBUSY;
 
   ibv_sge* list = posting.buffers.data();
-  if (buffers.size() == 1) [[likely]] {
-    *list = buffers.front();
-  } else {
-    if (buffers.size() > posting.buffers.size()) list = new (std::nothrow) ibv_sge[buffers.size()];
-    if (list == nullptr) return ENOMEM;
-    std::ranges::copy(buffers, list);
-  }
+  if (buffers.size() > posting.buffers.size()) list = new (std::nothrow) ibv_sge[buffers.size()];
+  if (list == nullptr) return ENOMEM;
+  std::ranges::copy(buffers, list);
   Request& copy = WorkQueue<Request>::request_of(posting);
   copy = request;
   copy.wr_id = make_wr_id(&operation, WorkQueue<Request>::for_sends ? Tag::send : Tag::receive);
@@ -65,10 +61,10 @@ int SharedEndpoint::post(Operation& operation, const ibv_send_wr& request, Time 
     return post_any(operation, request, deadline);
   }
   ibv_send_wr& copy = posting.send;
-  posting.buffers.front() = *request.sg_list;
+  posting.only_buffer = *request.sg_list;
   copy.wr_id = make_wr_id(&operation, Tag::send);
   copy.next = nullptr;
-  copy.sg_list = posting.buffers.data();
+  copy.sg_list = &posting.only_buffer;
   copy.num_sge = 1;
   copy.opcode = request.opcode;
   copy.send_flags = (request.send_flags & ~IBV_SEND_SIGNALED) | forced_flags_;

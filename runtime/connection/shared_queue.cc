@@ -48,10 +48,7 @@ void SharedQueue::close_endpoints() noexcept {
   for (SharedEndpoint* const endpoint : endpoints_) endpoint->close();
 }
 
-void SharedQueue::admit_newcomers() {
-  if (newcomers_.empty()) [[likely]] {
-    return;
-  }
+void SharedQueue::take_newcomers() {
   Fifo<SharedEndpoint> arrivals;
   {
     const std::lock_guard lock(mutex_);
@@ -76,10 +73,23 @@ void SharedQueue::remove(SharedEndpoint& endpoint) noexcept {
   landlord_.give_back(id_, endpoint.entries());
 }
 
+/// Among thousands of endpoints, each entry would wait for memory several times in a row.
+void SharedQueue::prefetch_for(Batch batch) const {
+  std::uint32_t last = 0;
+  for (const ibv_wc& entry : batch) {
+    // The start of the message or of the operation. A prefetch bears any address.
+    const std::size_t lines = tag_of(entry.wr_id) == Tag::message ? 1 : 2;
+    prefetch(std::span(reinterpret_cast<const std::byte*>(entry.wr_id), lines * cache_line));
+    if (std::exchange(last, entry.qp_num) == entry.qp_num) continue;
+    if (const SharedEndpoint* const endpoint = table_.guess(last)) endpoint->prefetch_data_path();
+  }
+}
+
 void SharedQueue::on_completions(Batch batch) {
   CallbackScope scope(*BatchBuffer::of(batch.begin()).consumer);
   FirstException thrown;
   admit_newcomers();
+  if (table_.crowded()) prefetch_for(batch);
   for (const ibv_wc& entry : batch) {
     if (tag_of(entry.wr_id) == Tag::message) {
       on_receive(entry, scope, thrown);

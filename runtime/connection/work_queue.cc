@@ -72,7 +72,7 @@ template <typename Request>
 }
 
 template <typename Request>
-void WorkQueue<Request>::post_waiting(Poster poster) noexcept {
+[[gnu::always_inline]] inline void WorkQueue<Request>::post_waiting(Poster poster) noexcept {
   while (!waiting_.empty() && error_ == 0) {
     const auto room = static_cast<unsigned>(size_ - (posted_.get() - completed_.get()));
     if (room == 0) return waits_.set(true);

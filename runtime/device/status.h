@@ -25,7 +25,7 @@ int from_pointer(T* result, T*& out) {
 
 /// `from_status` for the data path, where a provider may return -1 without setting errno. It runs
 /// on the host's threads too, so it leaves errno as it was.
-int status_of(const auto& call) {
+[[gnu::always_inline]] inline int status_of(const auto& call) {
   const int before = std::exchange(errno, 0);
   const int error = from_status(call());
   errno = before;

@@ -33,8 +33,11 @@ struct Posting {
 
   EndpointState* endpoint = nullptr;  ///< Null unless it is outstanding.
   Posting* next;
-  Posting* previous;
   std::atomic<std::chrono::steady_clock::time_point> deadline;
+  union {
+    Posting* previous;    ///< On an adopted QP.
+    ibv_sge only_buffer;  ///< Here, so that the usual request touches fewer cache lines.
+  };
   /// A copy, since the request may go out after `post` has returned.
   union {
     ibv_send_wr send;
@@ -112,7 +115,6 @@ class OperationQueue {
 /// A snapshot of an endpoint. "Sends" are the requests of its send queue, reads and writes
 /// included.
 struct EndpointStats {
-  std::string name{};
   std::uint64_t sends = 0;       ///< Given to the device so far.
   std::uint64_t post_calls = 0;  ///< The calls of ibv_post_send that this took.
   std::uint64_t waits = 0;     ///< Times that the send queue was full, so that sends began to wait.
@@ -173,7 +175,9 @@ class Endpoint {
   [[nodiscard]] ibv_qp* qp() const noexcept;
   /// The queue whose callbacks the endpoint's are, for calls such as `post` and for a Timer.
   [[nodiscard]] QueueRef queue() const noexcept;
-  [[nodiscard]] EndpointStats stats() const;
+  [[nodiscard]] const std::string& name() const noexcept;
+  /// Cheap enough to call for each message.
+  [[nodiscard]] EndpointStats stats() const noexcept;
 
   /// Posts one request, with `operation` as its `wr_id`. cqrt decides whether it is signalled. The
   /// request and its `sg_list` are yours again when this returns, but not the data, even if that is
