@@ -163,15 +163,20 @@ bool report_faults(const Report& report, const Console& console) {
 }
 
 bool report_misses(const Report& report, const Console& console) {
-  const auto missed = std::count_if(report.targets.begin(), report.targets.end(),
-                                    [](const Verdict& verdict) { return !verdict.held(); });
   if (report.targets.empty()) {
     say(console, "--check had nothing to check: no target is about these cases and subjects");
-  } else if (missed > 0) {
-    say(console, std::to_string(missed) + " of " + std::to_string(report.targets.size()) +
-                     " targets missed");
+    return true;
   }
-  return report.targets.empty() || missed > 0;
+  const auto tell_of = [&](Finding finding, const std::string& text) {
+    const auto count =
+        std::count_if(report.targets.begin(), report.targets.end(),
+                      [finding](const Verdict& verdict) { return verdict.finding() == finding; });
+    if (count == 0) return false;
+    say(console, std::to_string(count) + " of " + std::to_string(report.targets.size()) + text);
+    return true;
+  };
+  tell_of(Finding::unclear, " targets unclear, which is no failure; raise --repeats to decide");
+  return tell_of(Finding::missed, " targets missed");
 }
 
 }  // namespace

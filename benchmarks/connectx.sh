@@ -21,6 +21,7 @@
 #   --repeats N         (3)
 #   --tos N             the RoCE traffic class
 #   --port N            the first of the ports to use, one for each core (18515)
+#   --entries           also runs cqrt with --entries at both ends, and compares that with batches
 #   --quick             a few short runs, to see that everything works; later options override it
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
@@ -31,10 +32,12 @@ declare -A option=([server]='' [via]='' [cqrt]=$root/build/cqrt [cpus]='' [serve
   [out]=$root/build/connectx-$(date +%Y%m%d-%H%M%S) [tests]='send_bw,write_bw,send_lat'
   [modes]='poll,events' [cores]='1,2,4,8' [qps]='1,4,16' [sizes]='8,512,4096,65536' [seconds]=2
   [iters]=2000000 [pings]=100000 [repeats]=3 [port]=18515)
+with_entries=false
 while (($#)); do
   case $1 in
     -h | --help) usage && exit ;;
     --quick) option+=([cores]=1 [qps]=1 [sizes]=8 [seconds]=0 [iters]=500 [pings]=100 [repeats]=1) ;;
+    --entries) with_entries=true ;;
     --*=*) set -- "$1" "${1%%=*}" "${1#*=}" "${@:2}" ;;
     *)
       [[ $1 =~ ^--([a-z-]+)$ && -v option[${BASH_REMATCH[1]}] ]] || bad_usage "unknown option ${1@Q}"
@@ -300,17 +303,29 @@ run_perftest() {
     END {if (rows != cores || sum <= 0) exit 1; print sum}' "$log".client*
 }
 
+# run_cqrt [FLAG...]: the flags are for both ends.
 run_cqrt() {
-  local flags=("${settings[@]}" --cores "$cores" -q $((qps * cores)) --timeout 60)
+  local flags=("${settings[@]}" --cores "$cores" -q $((qps * cores)) --timeout 60 "$@")
   [[ -z ${option[tos]} ]] || flags+=(-T "${option[tos]}")
   start_server "$log.server" taskset -c "$(join "${server_cpus[@]:0:cores}")" timeout "$run_limit" \
     "$cqrt" bench --listen --bind "$server" -p "${option[port]}" --max-qps $((qps * cores)) \
-    --max-memory $((qps * cores * (size / 524288 + 2))) --timeout 60
+    --max-memory $((qps * cores * (size / 524288 + 2))) --timeout 60 "$@"
   await_server 0 grep -qs 'listening on' "$log.server" || return
   taskset -c "$(join "${cpus[@]:0:cores}")" timeout "$run_limit" "$cqrt" bench --connect "$server" \
     -p "${option[port]}" "$test" "${flags[@]}" "${adopted[@]}" --json >"$log.json" 2>"$log.client" \
     {lifeline}>&- || return
   jq -e '.results[0] | .mpps // .p50_us' "$log.json"
+}
+
+run_entries() { run_cqrt --entries; }
+
+# How the ends of the last run of `entries` read their completions.
+way_of_reading() {
+  case $(grep -lF 'read its entries in place' "$log.json" "$log.server" | wc -l) in
+    2) echo in-place ;;
+    1) echo mixed ;;
+    *) echo copies ;;
+  esac
 }
 
 # The flags that both tools take.
@@ -338,18 +353,21 @@ choose_settings() {
 
 # perftest goes first, and cqrt adopts what it chose for this device. Then they take turns to lead.
 run_case() {
-  local settings adopted=() repeat tools tool log value
+  local settings adopted=() repeat tools tool log value reading
   choose_settings
   for ((repeat = 1; repeat <= option[repeats]; repeat++)); do
-    if ((repeat % 2)); then tools=(perftest cqrt); else tools=(cqrt perftest); fi
+    if ((repeat % 2)); then tools=(perftest cqrt entries); else tools=(entries cqrt perftest); fi
     for tool in "${tools[@]}"; do
+      [[ $tool != entries ]] || $with_entries || continue
       log=$out/logs/$test-$mode-c$cores-q$qps-s$size-$tool-$repeat
       if ! value=$(measure_with_retries "$tool"); then
         say "FAILED: see $log.*"
         value=failed failures=$((failures + 1))
       fi
       printf '%s\t' "$test" "$mode" "$cores" "$qps" "$size" "$tool" "$repeat" >>"$out/runs.tsv"
-      echo "$value" >>"$out/runs.tsv"
+      reading=-
+      [[ $tool != entries || $value == failed ]] || reading=$(way_of_reading)
+      printf '%s\t%s\n' "$value" "$reading" >>"$out/runs.tsv"
       [[ $tool$repeat != perftest1 || $value == failed ]] || mapfile -t adopted < <(
         sed -n -e 's/.*Max inline data *: \([0-9]*\).*/-I\n\1/p' \
           -e 's/.*Outstand reads *: \([0-9]*\).*/-o\n\1/p' "$log.client0")
@@ -358,7 +376,7 @@ run_case() {
 }
 
 summarise() {
-  jq --raw-input --null-input --raw-output '
+  jq --raw-input --null-input --raw-output --argjson with_entries "$with_entries" '
     def rounded: if . == 0 then 0 else (3 - (log10 | floor)) as $digits | pow(10; $digits) as $scale
       | (. * $scale | round) / $scale end;
     def median: sort | (.[(length - 1) / 2 | floor] + .[length / 2 | floor]) / 2;
@@ -369,16 +387,23 @@ summarise() {
       if ($ours | length) < 2 or ($theirs | length) < 2 then "-"
       elif ($ours | min) <= ($theirs | max) and ($theirs | min) <= ($ours | max) then "level"
       elif (($ours | min) > ($theirs | max)) != $latency then "ahead" else "behind" end;
+    def comparison($ours; $theirs; $latency):
+      [if $ours == [] or $theirs == [] then "-"
+       else (($ours | median) / ($theirs | median) * 100 | round) / 100 end,
+       verdict($ours; $theirs; $latency)];
+    def reading: map(.[8] | select(. != "-")) | unique
+      | if length > 1 then "mixed" else .[0] // "-" end;
+    def if_entries(more): if $with_entries then more else [] end;
     [inputs | split("\t")][1:] as $runs
     | ["test", "mode", "cores", "qps/core", "bytes", "unit", "perftest", "range", "cqrt", "range",
-       "ratio", "verdict"],
+       "ratio", "verdict"] + if_entries(["entries", "range", "to cqrt", "verdict", "read"]),
       ($runs[] | select(.[5:7] == ["perftest", "1"]) | .[:5] as $case
         | [$runs[] | select(.[:5] == $case)] | values("cqrt") as $ours | values("perftest") as $theirs
         | ($case[0] | endswith("_lat")) as $latency
         | $case + [if $latency then "us" else "Mpps" end] + ($theirs | cells) + ($ours | cells)
-          + [if $ours == [] or $theirs == [] then "-"
-             else (($ours | median) / ($theirs | median) * 100 | round) / 100 end,
-             verdict($ours; $theirs; $latency)])
+          + comparison($ours; $theirs; $latency)
+          + if_entries(values("entries") as $entries
+              | ($entries | cells) + comparison($entries; $ours; $latency) + [reading]))
     | @tsv' "$out/runs.tsv" | tee "$out/summary.tsv" | awk -F'\t' '
     {for (i = 1; i <= NF; i++) {cell[NR, i] = $i; if (length($i) > width[i]) width[i] = length($i)}}
     END {for (row = 1; row <= NR; row++) for (i = 1; i <= NF; i++)
@@ -398,7 +423,7 @@ list_cases() {
   done; done | awk '!seen[$0]++'
 }
 
-printf 'test\tmode\tcores\tqps_per_core\tbytes\ttool\trepeat\tvalue\n' >"$out/runs.tsv"
+printf 'test\tmode\tcores\tqps_per_core\tbytes\ttool\trepeat\tvalue\tread\n' >"$out/runs.tsv"
 mapfile -t cases < <(list_cases)
 failures=0 measured=0
 for index in "${!cases[@]}"; do

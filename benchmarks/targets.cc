@@ -1,11 +1,11 @@
 #include "benchmarks/targets.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 #include <optional>
 #include <string>
 #include <string_view>
-#include <utility>
 
 namespace cqrt::bench {
 namespace {
@@ -43,8 +43,10 @@ using namespace figure;
 
 // clang-format off
 constexpr auto targets = std::to_array<Target>({
-    {"rate", mpps, {"depth=128", "cqrt"}, ratio, {"depth=128", "raw"}, at_least(0.95)},
+    {"rate", mpps, {"depth=128", "cqrt"}, ratio, {"depth=128", "raw"}, at_least(0.97)},
     {"rate", mpps, {"depth=1", "cqrt"}, nanoseconds_apart, {"depth=1", "raw"}, at_most(30)},
+    {"entries", mpps, {"depth=128", "cqrt-entries"}, ratio, {"depth=128", "raw-entries"},
+     at_least(0.95)},
     {"pool", mpps, {"work=0", "cqrt-pool"}, ratio, {"work=0", "raw"}, at_least(0.9)},
     {"pool", cpu_percent, {"work=0", "cqrt-pool"}, ratio, {"work=0", "raw"}, at_most(1.15)},
     {"pool", mpps, {"each", "cqrt-pool"}, ratio, {"each", "raw"}, at_least(0.9)},
@@ -53,11 +55,12 @@ constexpr auto targets = std::to_array<Target>({
     {"latency", p50_us, {"gap=10us", "cqrt"}, ratio, {"gap=10us", "manpage"}, at_most(0.2)},
     {"latency", p50_us, {"gap=10us", "cqrt-pool"}, difference, {"gap=10us", "raw"}, at_most(0.3)},
     {"latency", cpu_percent, {"gap=100us", "cqrt-pool"}, alone, {}, at_most(110)},
-    {"latency", cpu_percent, {"gap=5ms", "cqrt"}, ratio, {"gap=5ms", "manpage"}, at_most(1.5)},
+    {"latency", cpu_percent, {"gap=5ms", "cqrt"}, ratio, {"gap=5ms", "manpage"}, at_most(1.15)},
     {"latency", p50_us, {"gap=5ms", "cqrt"}, ratio, {"gap=5ms", "manpage"}, at_most(1.2)},
     {"latency", cpu_percent, {"gap=5ms", "cqrt-pool"}, ratio, {"gap=5ms", "manpage"}, at_most(3)},
     {"idle", cpu_percent, {"queues=1000", "cqrt"}, alone, {}, at_most(0.1)},
     {"idle", cpu_percent, {"queues=1000", "cqrt-pool"}, alone, {}, at_most(0.1)},
+    {"queues", mpps, {"total=16", "cqrt"}, ratio, {"total=16", "sweep"}, at_least(0.95)},
     {"queues", mpps, {"total=10000", "cqrt"}, ratio, {"total=10000", "manpage"}, at_least(0.9)},
     {"queues", mpps, {"total=10000", "cqrt"}, ratio, {"total=10000", "sweep"}, at_least(5)},
     {"fair", p99_us, {"beside-hot", "cqrt-busy"}, difference, {"alone", "cqrt-busy"}, at_most(20)},
@@ -69,7 +72,7 @@ constexpr auto targets = std::to_array<Target>({
      at_most(3)},
     {"wait", cpu_percent, {"waiters=1000", "cqrt"}, ratio, {"waiters=1000", "thread-per-cq"},
      at_most(3)},
-    {"cores", mpps, {"n=2", "cqrt"}, ratio, {"n=2", "raw"}, at_least(0.95)},
+    {"cores", mpps, {"n=2", "cqrt"}, ratio, {"n=2", "raw"}, at_least(0.97)},
     {"skew", mpps, {"one-core", "cqrt-movable"}, ratio, {"one-core", "placed"}, at_least(0.9)},
     {"skew", reached_ms, {"one-core", "cqrt-movable"}, alone, {}, at_most(20)},
     {"skew", mpps, {"even", "cqrt-movable"}, ratio, {"even", "placed"}, at_least(0.97)},
@@ -134,24 +137,44 @@ double compared(double first, Compare compare, double second) {
   return 1000 / first - 1000 / second;
 }
 
+struct Estimate {
+  double value;
+  Interval interval{};
+};
+
+/// For figures that cannot be paired: the worst and the best that their own intervals allow.
+Estimate compare_unpaired(const Summary& first, Compare compare, const Summary& second) {
+  const double value = compared(first.median, compare, second.median);
+  if (first.each.size() < 2 || second.each.size() < 2) return {value};
+  const Interval ours = interval_of(first.each, Scale::amount);
+  const Interval theirs = interval_of(second.each, Scale::amount);
+  const double one_end = compared(ours.low, compare, theirs.high);
+  const double other_end = compared(ours.high, compare, theirs.low);
+  if (std::isnan(one_end) || std::isnan(other_end)) return {value};
+  return {value, {std::min(one_end, other_end), std::max(one_end, other_end)}};
+}
+
 /// Compares within each repeat. On a machine with fast and slow spells, the two subjects' own
 /// medians can come from different spells.
-std::optional<double> value_of(const Target& target, const Section& section) {
+std::optional<Estimate> estimate_of(const Target& target, const Section& section) {
   const Summary* first = summary_of(section, target.first, target.figure);
   if (first == nullptr) return std::nullopt;
-  if (target.compare == alone) return first->median;
+  if (target.compare == alone) {
+    return Estimate{first->median, interval_of(first->each, Scale::amount)};
+  }
   const Summary* second = summary_of(section, target.second, target.figure);
   if (second == nullptr) return std::nullopt;
   // A repeat that lacks the figure, or a subject that stopped early, leaves nothing to pair by.
   if (first->each.size() != second->each.size()) {
-    return compared(first->median, target.compare, second->median);
+    return compare_unpaired(*first, target.compare, *second);
   }
   std::vector<double> values;
   for (std::size_t repeat = 0; repeat < first->each.size(); ++repeat) {
     values.push_back(compared(first->each[repeat], target.compare, second->each[repeat]));
-    if (std::isnan(values.back())) return values.back();  // It has no place in an order.
+    if (std::isnan(values.back())) return Estimate{values.back()};  // It has no place in an order.
   }
-  return Summary::of(std::move(values)).median;
+  return Estimate{Summary::of(values).median,
+                  interval_of(values, target.compare == ratio ? Scale::ratio : Scale::difference)};
 }
 
 /// The targets of `idle` are for a daemon that nobody watches, since each reader wakes it.
@@ -175,14 +198,15 @@ std::vector<Verdict> judge_targets(const Report& report) {
   std::vector<Verdict> verdicts;
   for (const Target& target : targets) {
     const Section* section = report.find(target.scenario);
-    const std::optional<double> value = section ? value_of(target, *section) : std::nullopt;
-    if (!value || is_watched_idleness(target, *section)) continue;
+    const std::optional<Estimate> found = section ? estimate_of(target, *section) : std::nullopt;
+    if (!found || is_watched_idleness(target, *section)) continue;
     verdicts.push_back({.scenario = target.scenario,
                         .case_name = std::string(target.first.case_name),
                         .measure = describe(target),
-                        .value = *value,
+                        .value = found->value,
                         .bound = target.bound.value,
-                        .at_most = target.bound.at_most});
+                        .at_most = target.bound.at_most,
+                        .interval = found->interval});
   }
   return verdicts;
 }

@@ -66,6 +66,12 @@ bool Verdict::held() const {
   return std::isfinite(value) && (at_most ? value <= bound : value >= bound);
 }
 
+Finding Verdict::finding() const {
+  if (at_most ? interval.low > bound : interval.high < bound) return Finding::missed;
+  const bool clear = at_most ? interval.high <= bound : interval.low >= bound;
+  return clear && held() ? Finding::held : Finding::unclear;
+}
+
 const Section* Report::find(const std::string& scenario) const {
   for (const Section& section : sections) {
     if (section.scenario == scenario) return &section;

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "benchmarks/measure/histogram.h"
+#include "benchmarks/measure/interval.h"
 
 namespace cqrt::bench {
 
@@ -42,6 +43,7 @@ inline constexpr const char* clients_idle_percent = "clients_idle_percent";
 inline constexpr const char* bytes_per_endpoint = "bytes_per_endpoint";
 inline constexpr const char* open_us_per_endpoint = "open_us_per_endpoint";
 inline constexpr const char* close_us_per_endpoint = "close_us_per_endpoint";
+inline constexpr const char* in_place = "in_place";  ///< 1, or 0 for entries that were copies.
 }  // namespace figure
 
 /// What went wrong. Faults add up over the repeats, since a median would hide a rare one.
@@ -101,6 +103,8 @@ struct Section {
   std::vector<Result> results{};
 };
 
+enum class Finding { held, unclear, missed };
+
 /// How one target came out.
 struct Verdict {
   std::string scenario{};
@@ -109,8 +113,12 @@ struct Verdict {
   double value = 0;       ///< Not finite if it is a ratio to zero.
   double bound = 0;
   bool at_most = false;  ///< Else at least.
+  Interval interval{};
 
+  /// Whether `value` is on the right side of the bound, whatever the noise.
   [[nodiscard]] bool held() const;
+  /// Unclear unless the whole interval is on one side.
+  [[nodiscard]] Finding finding() const;
 };
 
 struct Report {

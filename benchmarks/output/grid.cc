@@ -41,6 +41,7 @@ constexpr auto known_columns = std::to_array<Column>({
     {figure::cpu_percent, "CPU %"},
     {figure::events, "events", true},
     {figure::ack_calls, "ack calls", true},
+    {figure::in_place, "in place", true},
     {figure::completions, ""},
     {figure::samples, ""},
     {figure::generator_late_p99_us, ""},
@@ -69,6 +70,20 @@ std::vector<Column> columns_of(const Section& section) {
 std::string format_spread(const Result& result, const Summary& summary) {
   const std::optional<double> spread = summary.spread_percent();
   return result.repeats > 1 && spread ? with_decimals(*spread, *spread < 10 ? 1 : 0) + "%" : "-";
+}
+
+std::string format_interval(Interval interval) {
+  if (interval == Interval{}) return "-";
+  const auto format_end = [](double end) -> std::string {
+    if (std::isfinite(end)) return format_number(end);
+    return end < 0 ? "-inf" : "inf";
+  };
+  return format_end(interval.low) + ".." + format_end(interval.high);
+}
+
+const char* word_for(Finding finding) {
+  if (finding == Finding::missed) return "MISSED";
+  return finding == Finding::held ? "held" : "unclear";
 }
 
 /// Adds the footnote unless it is there, and returns the mark that refers to it.
@@ -128,12 +143,12 @@ Grid grid_of(const Section& section) {
 
 Grid grid_of(const std::vector<Verdict>& targets) {
   Grid grid{.text_columns = 3,
-            .rows = {{"scenario", "case", "measure", "value", "bound", "result"}}};
+            .rows = {{"scenario", "case", "measure", "value", "interval", "bound", "result"}}};
   for (const Verdict& target : targets) {
     grid.rows.push_back({target.scenario, target.case_name, target.measure,
-                         format_number(target.value),
+                         format_number(target.value), format_interval(target.interval),
                          (target.at_most ? "<= " : ">= ") + format_round_number(target.bound),
-                         target.held() ? "held" : "MISSED"});
+                         word_for(target.finding())});
   }
   return grid;
 }
@@ -158,7 +173,10 @@ std::string describe(const Faults& faults) {
 }
 
 std::string note_on_targets(const Report& report) {
-  const std::string method = "Each value is the median of the comparisons within each repeat.";
+  const std::string method =
+      "Each value is the median of the comparisons within each repeat, and its interval has a "
+      "confidence of about 95%. A target is unclear if its interval has the bound in it, or if "
+      "there was only one repeat: raise --repeats.";
   return report.device == "soft" ? method
                                  : method + " The bounds were set for the software device.";
 }

@@ -17,7 +17,7 @@ Json number(const std::string& name, double value) {
   const bool count = name == figure::completions || name == figure::events ||
                      name == figure::ack_calls || name == figure::samples ||
                      name == figure::snapshots || name == figure::moves ||
-                     name == figure::allocations;
+                     name == figure::allocations || name == figure::in_place;
   return count ? Json(static_cast<std::int64_t>(std::llround(value))) : Json(value);
 }
 
@@ -55,6 +55,11 @@ Json measured(const Section& section, const Result& result) {
   return object;
 }
 
+const char* name_of(Finding finding) {
+  if (finding == Finding::missed) return "missed";
+  return finding == Finding::held ? "held" : "unclear";
+}
+
 Json judged(const Verdict& target) {
   Json object;
   object["scenario"] = target.scenario;
@@ -64,6 +69,9 @@ Json judged(const Verdict& target) {
   object["relation"] = target.at_most ? "<=" : ">=";
   object["bound"] = target.bound;
   object["held"] = target.held();
+  object["low"] = target.interval.low;  // An infinite end is written as null.
+  object["high"] = target.interval.high;
+  object["result"] = name_of(target.finding());
   return object;
 }
 

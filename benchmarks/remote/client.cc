@@ -59,6 +59,7 @@ Measurement Client::measure(const Spec& spec, const std::function<void()>& at_st
   Measurement measurement =
       combine(spec, Role::client, tally, own, peer_->expect<Outcome>(peer_->receive()));
   measurement.cpus = endpoint->cpus();
+  measurement.in_place = endpoint->in_place();
   return measurement;
 }
 

@@ -4,6 +4,8 @@
 #include <future>
 #include <stdexcept>
 #include <string>
+#include <tuple>
+#include <utility>
 
 namespace cqrt::bench::remote {
 namespace {
@@ -69,13 +71,18 @@ Endpoint::Endpoint(ibv_context* context, const Spec& spec, Role role, const Conf
   for (unsigned core = 0; core < spec.cores; ++core) {
     Traffic& traffic = *traffic_[core];
     const unsigned qps = (spec.qps - core + spec.cores - 1) / spec.cores;
-    queues_.push_back(runtime_.create_queue(
-        device_, {.name = "bench-" + std::to_string(core),
-                  .depth = static_cast<unsigned>(qps * spec.cq_entries_per_qp(role)),
-                  .dispatch = Dispatch::core,
-                  .core = core,
-                  .on_completions = [&traffic](Batch batch) { traffic.handle(batch); },
-                  .on_error = [&traffic](const Error& error) { traffic.fail(error.what()); }}));
+    QueueOptions options{
+        .name = "bench-" + std::to_string(core),
+        .depth = static_cast<unsigned>(qps * spec.cq_entries_per_qp(role)),
+        .dispatch = Dispatch::core,
+        .core = core,
+        .on_error = [&traffic](const Error& error) { traffic.fail(error.what()); }};
+    if (spec.entries) {
+      options.on_entries = [&traffic](Entries entries) { traffic.handle(entries); };
+    } else {
+      options.on_completions = [&traffic](Batch batch) { traffic.handle(batch); };
+    }
+    queues_.push_back(runtime_.create_queue(device_, std::move(options)));
   }
   for (unsigned number = 0; number < spec.qps; ++number) {
     if (between_qps) between_qps();
@@ -88,6 +95,14 @@ Endpoint::Endpoint(ibv_context* context, const Spec& spec, Role role, const Conf
 
 Endpoint::~Endpoint() {
   on_each_core([](Traffic& traffic) { traffic.halt(); });
+  if (!spec_.entries) return;
+  // Destroying a QP here could change a CQ under a poll. Each queue's destructor waits for these.
+  for (unsigned number = 0; number < spec_.qps; ++number) {
+    OwnedQp& owned = qps_[number];
+    if (!queues_[number % spec_.cores].release(owned.get(), owned.get_deleter(), [] {})) {
+      std::ignore = owned.release();
+    }
+  }
 }
 
 unsigned Endpoint::remote_access() const {
@@ -113,6 +128,12 @@ std::vector<unsigned> Endpoint::cpus() const {
   std::vector<unsigned> cpus;
   for (const Core& core : runtime_.cores()) cpus.push_back(core.cpu().value());
   return cpus;
+}
+
+std::optional<bool> Endpoint::in_place() const {
+  if (!spec_.entries) return std::nullopt;
+  return std::all_of(queues_.begin(), queues_.end(),
+                     [](const Queue& queue) { return queue.in_place(); });
 }
 
 void Endpoint::prepare(Region peer) {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "benchmarks/remote/resources.h"
@@ -33,6 +34,8 @@ class Endpoint {
   [[nodiscard]] unsigned memory_access() const;
   [[nodiscard]] Region region() const;
   [[nodiscard]] std::vector<unsigned> cpus() const;
+  /// Whether every queue is read in place. Empty unless the spec asks for entries.
+  [[nodiscard]] std::optional<bool> in_place() const;
 
   /// Once the QPs are connected.
   void prepare(Region peer);

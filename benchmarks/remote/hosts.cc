@@ -85,10 +85,16 @@ std::optional<Address> local_address(const Options& common, const HostOptions& o
   return address_of_device(device, family);
 }
 
+Site site_of_host(const Options& common, const HostOptions& options) {
+  Site site = site_of(common, options.timeout);
+  site.entries = options.entries;
+  return site;
+}
+
 int connect(const Options& common, const HostOptions& options, std::ostream& out,
             std::ostream& messages) {
   const std::vector<Spec> specs = plan_measurements(common, options.test);
-  const Site site = site_of(common, options.timeout);
+  const Site site = site_of_host(common, options);
   Route route{.listener = Address::resolve(options.connect, options.port.value_or(default_port)),
               .tos = options.test.tos};
   route.source = local_address(common, options, site, route.listener.family());
@@ -107,7 +113,7 @@ int connect(const Options& common, const HostOptions& options, std::ostream& out
 
 int listen(const Options& common, const HostOptions& options, std::ostream& out,
            std::ostream& messages) {
-  const Site site = site_of(common, options.timeout);
+  const Site site = site_of_host(common, options);
   const Limits usual;
   const Address address =
       local_address(common, options, site, AF_UNSPEC).value_or(Address::resolve("0.0.0.0", 0));

@@ -137,6 +137,7 @@ Measurement Listener::measure(Peer& peer, Region region, Job& job) const {
   peer.send(own);
   Measurement measurement = combine(spec, Role::listener, tally, client, own);
   measurement.cpus = endpoint.cpus();
+  measurement.in_place = endpoint.in_place();
   return measurement;
 }
 

@@ -22,6 +22,11 @@ Sample sample_of(const Measurement& measurement) {
                            {"mib_per_sec", bytes / (1U << 20U)},
                            {"gbit_per_sec", bytes * 8 / 1e9}});
   }
+  if (const std::optional<bool> in_place = measurement.in_place) {
+    sample.figures[figure::in_place] = *in_place ? 1 : 0;
+    sample.notes.emplace_back(*in_place ? "This end read its entries in place."
+                                        : "This end read copies, as it must on this device.");
+  }
   if (found.samples > 0) {
     sample.figures.insert({{figure::samples, found.samples},
                            {figure::p50_us, found.p50_us},

@@ -3,6 +3,7 @@
 // What one measurement found, and its way into the Report that every benchmark prints.
 
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -36,6 +37,7 @@ struct Measurement {
   Figures figures{};
   Faults faults{};  ///< Of both ends.
   std::vector<unsigned> cpus{};
+  std::optional<bool> in_place{};  ///< At this end, if it asked for entries.
 };
 
 /// What this end tells the other.

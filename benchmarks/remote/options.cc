@@ -123,6 +123,8 @@ std::vector<command_line::Option> flags_of(HostOptions& options) {
       {"-p,--port", "N", "The listener's rdma_cm port (18515)", &options.port},
       {"--timeout", "S", "Give up when a peer is silent or traffic stands still for this long (10)",
        &options.timeout},
+      {"--entries", "", "Read this end's completions in place, if the device allows that",
+       &options.entries},
       {"--forever", "", "Listener: serve one client after another", &options.forever},
       {"--max-qps", "N", "Listener: refuse more queue pairs (256)", &options.limits.qps},
       {"--max-memory", "MIB", "Listener: refuse a test that needs more memory (1024)",

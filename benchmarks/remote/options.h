@@ -48,6 +48,7 @@ struct HostOptions {
   std::string bind{};
   std::optional<unsigned> port{};
   std::optional<double> timeout{};
+  bool entries = false;
   bool forever = false;
   LimitOptions limits{};
   TestOptions test{};

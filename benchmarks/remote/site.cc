@@ -9,6 +9,7 @@ namespace cqrt::bench::remote {
 
 std::unique_ptr<Endpoint> make_endpoint(const Site& site, Peer& peer, Spec spec, Role role) {
   spec.iwarp = is_iwarp(peer.id().verbs);
+  spec.entries = site.entries;
   check(spec, role, device_limits(peer.id()));
   if (const std::size_t cpus = affinity::affinity_of_thread().size(); spec.cores > cpus) {
     throw std::invalid_argument("--cores is " + std::to_string(spec.cores) +

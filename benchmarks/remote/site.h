@@ -16,6 +16,7 @@ struct Site {
   Config config{};
   /// How long the peer may be silent, and the traffic stand still.
   Duration patience = std::chrono::seconds(10);
+  bool entries = false;  ///< Completions are read in place where the device allows that.
 };
 
 /// Checks the spec against the device that reaches `peer`, and sets it up there.

@@ -29,7 +29,8 @@ struct Spec {
   std::uint32_t reads_in_flight = 1;
   std::uint32_t iterations = 1;  ///< For each QP. Zero exactly when there is a duration.
   std::uint32_t duration_ms = 0;
-  bool iwarp = false;  ///< Not sent: each end sees it from its own device.
+  bool iwarp = false;    ///< Not sent: each end sees it from its own device.
+  bool entries = false;  ///< Nor this: each end chooses whether its handler is `on_entries`.
 
   bool operator==(const Spec&) const = default;
 

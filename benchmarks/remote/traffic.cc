@@ -8,6 +8,8 @@
 #include <system_error>
 #include <utility>
 
+#include "benchmarks/workload/fields.h"
+
 namespace cqrt::bench::remote {
 namespace {
 
@@ -105,42 +107,23 @@ void Traffic::wind_down() {
   }
 }
 
-void Traffic::handle(Batch batch) {
-  if (!active_) return;
-  completions_ += batch.size();
-  Lane* lane = &lanes_[batch[0].wr_id & lane_mask];
-  for (const ibv_wc& completion : batch) {
-    if ((completion.wr_id & lane_mask) != lane->tag) {
-      advance(*lane);
-      lane = &lanes_[completion.wr_id & lane_mask];
-    }
-    if (completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-      return fail(std::string("a completion failed: ") + ibv_wc_status_str(completion.status));
-    }
-    note(*lane, completion);
-  }
-  advance(*lane);
-}
-
-inline void Traffic::note(Lane& lane, const ibv_wc& completion) {
-  ibv_wc numbered{};
-  numbered.wr_id = completion.wr_id >> sequence_shift;
-  if ((completion.wr_id & receive_bit) == 0) {
-    if (!lane.sends.accept(numbered)) return;
-    lane.confirmed = std::min((numbered.wr_id + 1) * spec_.signal_interval, lane.posted);
+inline void Traffic::note(Lane& lane, const auto& completion) {
+  const std::uint64_t number = wr_id_of(completion) >> sequence_shift;
+  if ((wr_id_of(completion) & receive_bit) == 0) {
+    if (!lane.sends.accept(number, IBV_WC_SUCCESS)) return;
+    lane.confirmed = std::min((number + 1) * spec_.signal_interval, lane.posted);
     if (spec_.metric == Metric::latency && !spec_.ping_pong()) {
       latencies_.record(Clock::now() - lane.posted_at);
     }
     return;
   }
-  if (!lane.receives.accept(numbered)) return;
-  lane.arrived = numbered.wr_id + 1;
+  if (!lane.receives.accept(number, IBV_WC_SUCCESS)) return;
+  lane.arrived = number + 1;
   if (credit_size_ != 0 && role_ == Role::client) return;
   note_answer(lane);
-  const bool as_sent =
-      spec_.operation == Operation::send
-          ? completion.byte_len == spec_.size
-          : be32toh(completion.imm_data) == static_cast<std::uint32_t>(numbered.wr_id);
+  const bool as_sent = spec_.operation == Operation::send
+                           ? byte_len_of(completion) == spec_.size
+                           : be32toh(imm_data_of(completion)) == static_cast<std::uint32_t>(number);
   if (!as_sent) [[unlikely]] {
     fail("a message arrived with the wrong length or sequence number");
   }
@@ -148,6 +131,38 @@ inline void Traffic::note(Lane& lane, const ibv_wc& completion) {
 
 inline void Traffic::note_answer(const Lane& lane) {
   if (role_ == Role::client) latencies_.record((Clock::now() - lane.posted_at) / 2);
+}
+
+inline void Traffic::handle_each(const auto& completions) {
+  auto next = completions.begin();
+  Lane* lane = &lanes_[wr_id_of(*next) & lane_mask];
+  std::uint64_t count = 0;
+  for (; next != completions.end(); ++next) {
+    const auto& completion = *next;
+    ++count;
+    if (const std::uint64_t tag = wr_id_of(completion) & lane_mask; tag != lane->tag) {
+      advance(*lane);
+      lane = &lanes_[tag];
+    }
+    if (const ibv_wc_status status = status_of(completion); status != IBV_WC_SUCCESS) [[unlikely]] {
+      completions_ += count;
+      return fail(std::string("a completion failed: ") + ibv_wc_status_str(status));
+    }
+    note(*lane, completion);
+  }
+  completions_ += count;
+  advance(*lane);
+}
+
+void Traffic::handle(Batch batch) {
+  if (active_) handle_each(batch);
+}
+
+void Traffic::handle(Entries entries) {
+  if (active_) return handle_each(entries);
+  // Entries that are left unread would come back for ever.
+  auto next = entries.begin();
+  while (next != entries.end()) ++next;
 }
 
 void Traffic::look_at_memory() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cqrt/batch.h>
+#include <cqrt/entries.h>
 
 #include <cstdint>
 #include <functional>
@@ -36,6 +37,7 @@ class alignas(cache_line) Traffic {
   void halt() { active_ = false; }
 
   void handle(Batch batch);
+  void handle(Entries entries);
   void look_at_memory();
   void fail(const std::string& reason);
 
@@ -66,7 +68,9 @@ class alignas(cache_line) Traffic {
     SequenceCheck receives{1};
   };
 
-  void note(Lane& lane, const ibv_wc& completion);
+  /// Takes at least one completion, in a single pass.
+  void handle_each(const auto& completions);
+  void note(Lane& lane, const auto& completion);
   void note_answer(const Lane& lane);
   void advance(Lane& lane);
   void post_sends(Lane& lane);

@@ -72,7 +72,10 @@ class Rig {
     finished_ = true;
     for (const auto& flow : flows_) flow->stop();
     // Without a drain, only the close makes sure that no handler is still posting to a QP.
-    if (drain()) fabric_.disconnect_all();
+    if (drain()) {
+      subject_->leave_polls();
+      fabric_.disconnect_all();
+    }
     subject_->close(sample);
     fabric_.disconnect_all();
     count_flows(sample, flows_, missing_);

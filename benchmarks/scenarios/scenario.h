@@ -55,6 +55,7 @@ const std::vector<Scenario>& all_scenarios();
 
 // throughput.cc
 Sample measure_rate(const Trial& trial);
+Sample measure_entries(const Trial& trial);
 Sample measure_acks(const Trial& trial);
 Sample measure_pool(const Trial& trial);
 Sample measure_queues(const Trial& trial);

@@ -5,6 +5,7 @@
 
 #include "benchmarks/scenarios/observe.h"
 #include "benchmarks/scenarios/rig.h"
+#include "benchmarks/subjects/entries.h"
 #include "benchmarks/subjects/make_subject.h"
 #include "benchmarks/subjects/task_per_completion.h"
 #include "benchmarks/workload/ping_pong.h"
@@ -64,6 +65,26 @@ class alignas(cache_line) Relay {
 
 Sample measure_rate(const Trial& trial) {
   return saturate(trial, trial.testbed.setup(), trial.value);
+}
+
+Sample measure_entries(const Trial& trial) {
+  const Setup setup = trial.testbed.setup();
+  const auto depth = static_cast<unsigned>(trial.value);
+  const bool raw = trial.subject == "raw-entries";
+  const bool in_place = reads_in_place(setup, depth);
+  if (raw && !in_place) {
+    throw Skip("needs an extended poll, and " + trial.testbed.device() +
+               " has none that is known to be safe");
+  }
+  Rig<Stream> rig(trial, 1, raw ? make_raw_entries(setup) : make_cqrt_entries(setup));
+  Stream& stream = rig.add(0, depth);
+  rig.subject().start();
+  stream.start();
+
+  Sample sample = watch(trial, rig);
+  sample.figures[figure::in_place] = in_place ? 1 : 0;
+  if (!in_place) sample.notes.emplace_back("cqrt read copies, as it must on this device.");
+  return sample;
 }
 
 Sample measure_cores(const Trial& trial) {

@@ -22,6 +22,9 @@ void unblock(ibv_comp_channel* channel);
 Owned<ibv_cq> create_cq(const Setup& setup, unsigned core, unsigned depth,
                         ibv_comp_channel* channel = nullptr, void* cq_context = nullptr);
 
+/// The same for ibv_start_poll, with no optional field, and with no lock if the device allows that.
+Owned<ibv_cq_ex> create_extended_cq(const Setup& setup, unsigned core, unsigned depth);
+
 inline Completions poll(ibv_cq* cq, std::span<ibv_wc> buffer) {
   const int count = ibv_poll_cq(cq, static_cast<int>(buffer.size()), buffer.data());
   if (count < 0) [[unlikely]] {

@@ -42,6 +42,8 @@ class Subject {
   /// A new CQ for `flow`, served on the CPU with that index in the Setup. Only before `start`.
   virtual ibv_cq* add(F& flow, unsigned core) = 0;
   virtual void start() = 0;
+  /// Once all is handled: returns when no poll still holds an entry, so that QPs may be destroyed.
+  virtual void leave_polls() {}
   /// No handler runs afterwards. Adds the subject's event counts and failures to `sample`.
   virtual void close(Sample& sample) = 0;
 };

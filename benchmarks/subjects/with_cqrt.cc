@@ -30,12 +30,13 @@ CqrtQueues::CqrtQueues(const Setup& setup, Features features)
 }
 
 QueueRef CqrtQueues::open(unsigned depth, unsigned core, std::function<void(Batch)> handler) {
-  QueueOptions options{.name = "bench-" + std::to_string(queues_.size()),
-                       .depth = depth,
-                       .core = core,
-                       .on_completions = std::move(handler),
-                       .movable = features_.movable,
-                       .direct = features_.direct};
+  return open({.depth = depth, .core = core, .on_completions = std::move(handler)});
+}
+
+QueueRef CqrtQueues::open(QueueOptions options) {
+  options.name = "bench-" + std::to_string(queues_.size());
+  options.movable = features_.movable;
+  options.direct = features_.direct;
   options.on_error = [this](const Error& error) { fail(error.what()); };
   options.on_closed = [this](std::error_code error) {
     // The QPs outlive the queue only after a loss, which is the fault to report.

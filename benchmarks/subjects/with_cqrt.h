@@ -37,6 +37,8 @@ class CqrtQueues {
   void reserve(std::size_t count) { queues_.reserve(count); }
   /// Without a handler the queue is a wait object.
   QueueRef open(unsigned depth, unsigned core, std::function<void(Batch)> handler);
+  /// Adds the name, the features, `on_error` and `on_closed`.
+  QueueRef open(QueueOptions options);
   [[nodiscard]] const Core& core(unsigned index) const { return runtime_.cores()[index]; }
   /// How often the open queues have gone from one core to another.
   [[nodiscard]] std::uint64_t moves() const;

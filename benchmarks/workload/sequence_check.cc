@@ -11,8 +11,8 @@ SequenceCheck::SequenceCheck(unsigned window)
   std::iota(expected_.begin(), expected_.end(), 0);
 }
 
-bool SequenceCheck::accept_faulty(std::uint64_t number, const ibv_wc& completion) {
-  if (completion.status != IBV_WC_SUCCESS && failed_++ == 0) first_status_ = completion.status;
+bool SequenceCheck::accept_faulty(std::uint64_t number, ibv_wc_status status) {
+  if (status != IBV_WC_SUCCESS && failed_++ == 0) first_status_ = status;
   std::uint64_t& expected = expected_[number & lane_mask_];
   if (number < expected) {
     ++duplicated_;

@@ -29,9 +29,12 @@ class SequenceCheck {
   bool accept(const ibv_wc& completion) { return accept(completion.wr_id, completion); }
   /// For a request whose `wr_id` is not its number.
   bool accept(std::uint64_t number, const ibv_wc& completion) {
+    return accept(number, completion.status);
+  }
+  bool accept(std::uint64_t number, ibv_wc_status status) {
     std::uint64_t& expected = expected_[number & lane_mask_];
-    if (number != expected || completion.status != IBV_WC_SUCCESS) [[unlikely]] {
-      return accept_faulty(number, completion);
+    if (number != expected || status != IBV_WC_SUCCESS) [[unlikely]] {
+      return accept_faulty(number, status);
     }
     expected += lanes();
     return true;
@@ -42,7 +45,7 @@ class SequenceCheck {
   [[nodiscard]] Faults faults(std::uint64_t posted) const;
 
  private:
-  bool accept_faulty(std::uint64_t number, const ibv_wc& completion);
+  bool accept_faulty(std::uint64_t number, ibv_wc_status status);
 
   AlignedVector<std::uint64_t> expected_;
   std::uint64_t lane_mask_;

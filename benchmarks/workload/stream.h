@@ -7,6 +7,7 @@
 #include <span>
 #include <utility>
 
+#include "benchmarks/workload/fields.h"
 #include "benchmarks/workload/flow.h"
 
 namespace cqrt::bench {
@@ -42,14 +43,18 @@ class Stream final : public Flow {
     handle_batch(completions);
   }
 
+  /// The same for a single-pass range of at most `depth` entries, which are read in place.
+  [[gnu::always_inline]] void handle_entries(auto entries) { handle_batch(entries); }
+
  private:
-  [[gnu::always_inline]] void handle_batch(Completions completions) {
+  [[gnu::always_inline]] void handle_batch(auto completions) {
     const std::uint64_t lanes = check().lanes();
     ibv_send_wr* const list = requests_.data();
     ibv_send_wr* request = list;
-    for (const ibv_wc& completion : completions) {
-      if (check().accept(completion)) [[likely]] {
-        (request++)->wr_id = completion.wr_id + lanes;
+    for (const auto& completion : completions) {
+      const std::uint64_t number = wr_id_of(completion);
+      if (check().accept(number, status_of(completion))) [[likely]] {
+        (request++)->wr_id = number + lanes;
       }
     }
     const std::int64_t arrived = request - list;

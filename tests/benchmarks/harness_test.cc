@@ -8,6 +8,7 @@
 #include <cmath>
 #include <limits>
 #include <new>
+#include <numeric>
 #include <random>
 #include <sstream>
 #include <stdexcept>
@@ -16,11 +17,13 @@
 #include <vector>
 
 #include "benchmarks/measure/allocations.h"
+#include "benchmarks/measure/interval.h"
 #include "benchmarks/measure/meters.h"
 #include "benchmarks/measure/timeline.h"
 #include "benchmarks/output/charts.h"
 #include "benchmarks/output/grid.h"
 #include "benchmarks/output/html.h"
+#include "benchmarks/output/json.h"
 #include "benchmarks/output/terminal.h"
 #include "benchmarks/selection.h"
 #include "benchmarks/targets.h"
@@ -292,8 +295,8 @@ Report rate_report(const std::string& case_name, double cqrt, double raw) {
 }
 
 TEST(TargetsTest, HoldOnOneSideOfTheBoundOnly) {
-  EXPECT_TRUE(judge_targets(rate_report("depth=128", 96, 100)).at(0).held());
-  EXPECT_FALSE(judge_targets(rate_report("depth=128", 94, 100)).at(0).held());
+  EXPECT_TRUE(judge_targets(rate_report("depth=128", 98, 100)).at(0).held());
+  EXPECT_FALSE(judge_targets(rate_report("depth=128", 96, 100)).at(0).held());
   EXPECT_FALSE(judge_targets(rate_report("depth=128", 94, 0)).at(0).held());
 
   const Verdict slower = judge_targets(rate_report("depth=1", 20, 100)).at(0);
@@ -314,6 +317,100 @@ TEST(TargetsTest, CompareWithinEachRepeat) {
   EXPECT_DOUBLE_EQ(value_of({45, 90, 90}, {50, 50, 100}), 0.9);
   EXPECT_DOUBLE_EQ(value_of({45, 80, 90}, {100}), 0.8);
   EXPECT_TRUE(std::isnan(value_of({45, 0, 90}, {50, 0, 100})));
+}
+
+TEST(IntervalTest, OfManyValuesLiesBetweenTheRanksOfTheSignTest) {
+  for (const auto& [count, rank] : {std::pair(5, 1), {8, 1}, {9, 2}, {21, 6}, {101, 41}}) {
+    std::vector<double> values(count);
+    std::iota(values.rbegin(), values.rend(), 1);
+    const Interval interval = interval_of(values, Scale::ratio);
+    EXPECT_EQ(interval.low, rank) << count;
+    EXPECT_EQ(interval.high, count + 1 - rank) << count;
+  }
+}
+
+TEST(IntervalTest, OfFewValuesIsStudentsOnTheScaleOfTheFigure) {
+  EXPECT_NEAR(interval_of({1, 2, 3}, Scale::difference).low, -0.484, 0.001);
+  EXPECT_NEAR(interval_of({1, 2, 3}, Scale::amount).high, 4.484, 0.001);
+  EXPECT_EQ(interval_of({1, 2, 3}, Scale::amount).low, 0);
+  const Interval ratio = interval_of({0.5, 1, 2}, Scale::ratio);
+  EXPECT_NEAR(ratio.low * ratio.high, 1, 1e-9);
+  EXPECT_EQ(interval_of({0, 0, 0}, Scale::amount), (Interval{0, 0}));
+}
+
+TEST(IntervalTest, IsUnboundedWhereTheValuesShowNothing) {
+  const double never = std::numeric_limits<double>::infinity();
+  EXPECT_EQ(interval_of({1}, Scale::ratio), Interval{});
+  EXPECT_EQ(interval_of({1, 2, std::nan(""), 4, 5}, Scale::ratio), Interval{});
+  EXPECT_EQ(interval_of({1, never, 3}, Scale::amount), (Interval{0, never}));
+  EXPECT_EQ(interval_of({never, never, never}, Scale::amount), (Interval{never, never}));
+}
+
+TEST(IntervalTest, SeldomLiesWhollyBelowTheTrueMedian) {
+  std::mt19937_64 random(1);  // NOLINT(cert-msc32-c,cert-msc51-cpp): the test must repeat.
+  std::lognormal_distribution<double> noise(0, 0.1);
+  for (const int count : {2, 3, 4, 5, 9, 21}) {
+    int below = 0;
+    for (int run = 0; run < 2000; ++run) {
+      std::vector<double> values(count);
+      for (double& value : values) value = noise(random);
+      below += interval_of(values, Scale::ratio).high < 1 ? 1 : 0;
+    }
+    EXPECT_GT(below, 10) << count;
+    EXPECT_LT(below, 90) << count;
+  }
+}
+
+/// For the target that `cqrt` has at least 0.97 of the rate of `raw`, which is 100 by default.
+Report judged_rates(std::vector<double> cqrt, std::vector<double> raw = {}) {
+  if (raw.empty()) raw.assign(cqrt.size(), 100);
+  Report report = rate_report("depth=128", 1, 1);
+  report.sections[0].results[0].figures[figure::mpps] = Summary::of(std::move(cqrt));
+  report.sections[0].results[1].figures[figure::mpps] = Summary::of(std::move(raw));
+  report.targets = judge_targets(report);
+  return report;
+}
+
+TEST(TargetsTest, AreDecidedOnlyWhenTheWholeIntervalIsOnOneSide) {
+  const auto finding = [](std::vector<double> cqrt, std::vector<double> raw = {}) {
+    return judged_rates(std::move(cqrt), std::move(raw)).targets.at(0).finding();
+  };
+  EXPECT_EQ(finding({50}), Finding::unclear);
+  EXPECT_EQ(finding({92, 94, 96}), Finding::unclear);
+  EXPECT_EQ(finding({98, 100, 102}), Finding::unclear);
+  EXPECT_EQ(finding({70, 72, 74}), Finding::missed);
+  EXPECT_EQ(finding({99, 99.5, 100}), Finding::held);
+  // In a long run, one wild repeat on each side hides no small miss.
+  EXPECT_EQ(finding({95, 96, 30, 95, 96, 300, 95, 96, 95}), Finding::missed);
+  // Nor does a repeat that only one subject has.
+  EXPECT_EQ(finding({70, 71, 72}, {100, 101, 99, 100}), Finding::missed);
+  EXPECT_EQ(finding({94, 96, 98}, {100, 101, 99, 100}), Finding::unclear);
+}
+
+TEST(TargetsTest, WithAnUpperBoundAreMissedAboveIt) {
+  Verdict verdict{.value = 2, .bound = 2, .at_most = true, .interval = {1, 2}};
+  EXPECT_EQ(verdict.finding(), Finding::held);
+  verdict.interval = {2, 3};
+  EXPECT_EQ(verdict.finding(), Finding::unclear);
+  verdict.bound = 1.9;
+  EXPECT_EQ(verdict.finding(), Finding::missed);
+}
+
+TEST(OutputTest, EveryFormShowsATargetsIntervalAndFinding) {
+  const Report unclear = judged_rates({90, 95, 96, 96, 99});
+  const Report missed = judged_rates({90, 95, 96, 96, 96});
+  std::ostringstream out;
+  print_targets(unclear, out);
+  EXPECT_TRUE(has(out.str(), "0.960  0.900..0.990  >= 0.97  unclear\n")) << out.str();
+  EXPECT_FALSE(has(out.str() + render_html(unclear), "MISSED"));
+  EXPECT_TRUE(has(render_html(missed), "<td>0.900..0.960</td>"));
+  EXPECT_TRUE(has(render_html(missed), "<td class=\"bad\">MISSED</td>"));
+  print_json(unclear, out);
+  print_json(judged_rates({90}), out);
+  for (const char* field : {R"("held": false)", R"("low": 0.9,)", R"("high": 0.99,)",
+                            R"("result": "unclear")", R"("low": null)"}) {
+    EXPECT_TRUE(has(out.str(), field)) << field;
+  }
 }
 
 TEST(TargetsTest, AreLeftOutUnlessBothSubjectsRan) {
@@ -364,7 +461,7 @@ TEST(TargetsTest, AllNameCasesAndSubjectsThatTheTourRuns) {
       }
     }
   }
-  EXPECT_EQ(judge_targets(report).size(), 57);
+  EXPECT_EQ(judge_targets(report).size(), 59);
 }
 
 TEST(TableTest, ShowsMediansWithTheirSpreadAndTheReasonForASkip) {

@@ -1,5 +1,6 @@
 // Whole runs on the software device. They are brief, and assert nothing about speed.
 
+#include <cqrt/testing.h>
 #include <gtest/gtest.h>
 #include <sched.h>
 
@@ -121,6 +122,16 @@ TEST(BenchTest, JsonHasThePromisedFieldsWithNullWhereOneDoesNotApply) {
   EXPECT_TRUE(range.at("min") <= raw.at("mpps") && raw.at("mpps") <= range.at("max"));
   EXPECT_TRUE(json.at("results").at(0).at("events").is_number_integer());
   EXPECT_TRUE(json.at("targets").at(0).at("held").is_boolean());
+}
+
+TEST(BenchTest, BothSubjectsOfEntriesReadInPlaceAndKeepTheRulesOfAnOpenPoll) {
+  const Testbed testbed("soft", {}, {});
+  const Outcome outcome = run_with(brief("entries", {"depth=1", "depth=100"}), &testbed);
+  ASSERT_EQ(outcome.status, 0) << outcome.messages;
+  const Json results = outcome.json().at("results");
+  ASSERT_EQ(results.size(), 4);
+  for (const Json& result : results) EXPECT_EQ(result.at("in_place").get<int>(), 1);
+  EXPECT_EQ(testing::SoftDevice(testbed.context()).counts().harmful_calls, 0);
 }
 
 TEST(BenchTest, AcksAreBatchedAsTheCaseSays) {
@@ -296,8 +307,13 @@ TEST(BenchTest, WhatNeedsMoreCpusThanAreAllowedIsSkippedWithTheReason) {
 TEST(BenchTest, CheckFailsExactlyWhenATargetIsMissedOrNoneApplies) {
   Options options = brief("rate", {"depth=128"});
   options.check = true;
+  const Outcome single = run_with(options);
+  EXPECT_EQ(single.status, 0);
+  EXPECT_TRUE(has(single.messages, "1 of 1 targets unclear"));
+
+  options.repeats = 5;
   const Outcome outcome = run_with(options);
-  EXPECT_EQ(outcome.status, outcome.json().at("targets").at(0).at("held") ? 0 : 1);
+  EXPECT_EQ(outcome.status, outcome.json().at("targets").at(0).at("result") == "missed" ? 1 : 0);
 
   options.subjects = {"raw"};
   const Outcome without_target = run_with(options);
@@ -401,6 +417,7 @@ class FaultyDevice : public ::testing::TestWithParam<std::tuple<const char*, con
 
     const auto [scenario, subject] = GetParam();
     const std::map<std::string, std::string> cases = {{"rate", "depth=128"},
+                                                      {"entries", "depth=128"},
                                                       {"pool", "work=0"},
                                                       {"queues", "total=16"},
                                                       {"latency", "gap=100us"}};
@@ -466,6 +483,8 @@ TEST_P(FaultyDevice, AFailedCompletionIsReportedWithItsStatus) {
 
 INSTANTIATE_TEST_SUITE_P(Bench, FaultyDevice,
                          ::testing::Values(std::tuple("rate", "cqrt"), std::tuple("rate", "raw"),
+                                           std::tuple("entries", "cqrt-entries"),
+                                           std::tuple("entries", "raw-entries"),
                                            std::tuple("pool", "task-per-completion"),
                                            std::tuple("queues", "thread-per-cq"),
                                            std::tuple("latency", "manpage")));

@@ -20,11 +20,22 @@ build/cqrt bench rate acks pool latency idle queues fair wait cores skew forkjoi
   --case gap=5ms,queues=8,total=20,waiters=4,n=2,clients=4,endpoints=8 >"$results"
 expect "the device, labelled as Soft-RoCE" \
   ".device == \"$device\" and (.device_note | contains(\"Soft-RoCE\"))"
-expect "all 17 scenarios, and no skip" \
+expect "all 17 of those scenarios, and no skip" \
   '([.results[].scenario] | unique | length) == 17 and .skipped == []'
 expect "nothing lost, duplicated or failed" 'all(.results[]; .lost + .duplicated + .failed == 0)'
 # A generator that got no CPU in time says so in a note.
 expect "messages from every subject" 'all(.results[]; .completions > 0 or .notes != [])'
+
+# Debian 12's rdma-core has an extended poll that corrupts a CQ of Soft-RoCE.
+entries=(build/cqrt bench entries --case depth=16 --seconds 0.05 --repeats 1 --json)
+"${entries[@]}" >"$results"
+expect "raw-entries to run only where cqrt reads in place" '.results[0].completions > 0 and
+  [.skipped[].subject] == if .results[0].in_place == 1 then [] else ["raw-entries"] end'
+if [[ ${CQRT_TEST_NEW_RDMA_CORE-} ]]; then
+  LD_LIBRARY_PATH=$CQRT_TEST_NEW_RDMA_CORE/lib "${entries[@]}" >"$results"
+  expect "both subjects in place with a newer rdma-core" \
+    '[.results[] | select(.completions > 0) | .in_place] == [1, 1]'
+fi
 
 build/cqrt bench rpc --case clients=100000 --json >"$results"
 expect "a skip with the reason, for more clients than the device's SRQ or CQ can serve" \

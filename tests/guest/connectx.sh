@@ -26,7 +26,9 @@ done
 
 step "two cores with two QPs each, and more cores than there are, into the host's folder"
 results=/run/job/out/cores
-expect_status 0 "${sweep[@]}" --out "$results" --tests write_bw --cores 2,4 --qps 2
+expect_status 0 "${sweep[@]}" --out "$results" --tests write_bw --cores 2,4 --qps 2 --entries
 expect_rows "$results" 'write_bw poll 2 2 8'
+awk 'NR == 2 {exit !($13 + 0 > 0 && $17 ~ /^(in-place|copies)$/)}' "$results/summary.tsv" ||
+  give_up "a figure for entries, and how they were read"
 expect_text "$work/err" 'cores=4 qps=2 size=8: skipped'
 expect_text "$results/logs/write_bw-poll-c2-q2-s8-cqrt-1.json" '-q 4 --cores 2'

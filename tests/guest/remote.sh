@@ -44,6 +44,11 @@ step "a duration, post lists and inline data"
 expect_status 0 connect -d rxe0 -s 8,64 -D 0.05 -l 8 -I 64 -T 32 --adaptive
 expect_json "$clean and [.results[].case] == [\"size=8\", \"size=64\"]"
 
+step "a client that asks for entries, which says how it read them"
+expect_status 0 connect -s 8 -n 20 -r 8 -e --entries
+expect_json "$clean"' and (.results[0] | .in_place == 0 and (.notes[1] | contains("copies")) or
+  .in_place == 1 and (.notes[1] | contains("in place")))'
+
 step "requests over the limits"
 expect_failure 1 "the listener's --max-qps is 4" connect -q 5 -e
 cpus=0-2 expect_failure 1 "refused: --cores is 3" connect --cores 3 -e
@@ -83,3 +88,12 @@ expect_status 0 connect -s 8 -n 150 -e
 expect_exit 0 "$listener" "$work/listener.err" "serving $address:"
 cp "$work/listener.out" "$work/out"
 expect_json "$clean and .results[0].completions == 150"
+
+if [[ ${CQRT_TEST_NEW_RDMA_CORE-} ]]; then
+  step "both ends read in place with a newer rdma-core"
+  export LD_LIBRARY_PATH=$CQRT_TEST_NEW_RDMA_CORE/lib
+  listen --bind "$address" --timeout 60 --entries
+  expect_status 0 connect send_bw write_imm_lat -s 8 -n 40 -r 8 -e --entries
+  expect_json "$clean and [.results[].in_place] == [1, 1]"
+  expect_exit 0 "$listener" "$work/listener.out" '"in_place": 1'
+fi

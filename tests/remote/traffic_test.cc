@@ -233,6 +233,42 @@ TEST(EndpointTest, RunsForADurationAndOpensOnlyWhatTheTestNeeds) {
   EXPECT_FALSE(sent.faults.any() || listener.finish(true).faults.any());
 }
 
+/// Runs a test through `on_entries` at both ends, and returns whether they read in place.
+bool runs_on_entries(const testing::SoftDevice& device, Operation operation) {
+  const Spec spec{.operation = operation,
+                  .waiting = Waiting::events,
+                  .size = 8,
+                  .qps = 2,
+                  .tx_depth = 8,
+                  .rx_depth = 8,
+                  .iterations = 50,
+                  .entries = true};
+  Endpoint listener(device.context(), spec, Role::listener, {}, [] {});
+  Endpoint client(device.context(), spec, Role::client, {}, [] {});
+  for (const unsigned qp : {0, 1}) testing::connect(client.qp(qp), listener.qp(qp));
+  listener.prepare(client.region());
+  client.prepare(listener.region());
+  client.start();
+  EXPECT_TRUE(test::eventually(
+      [&] { return client.tally().confirmed == 100 && listener.tally().arrived == 100; }));
+  for (const Tally& tally : {client.finish(true), listener.finish(true)}) {
+    EXPECT_EQ(tally.completions, 100U);
+    EXPECT_FALSE(tally.faults.any()) << tally.faults.first_failure;
+  }
+  return client.in_place() == true && listener.in_place() == true;
+}
+
+TEST(EndpointTest, ReadsEntriesInPlaceOnlyWhereThatIsSafeAndSaysWhich) {
+  for (const std::string provider : {"mlx5", "rxe"}) {
+    const testing::SoftDevice device(testing::SoftOptions::like(provider));
+    for (const Operation operation : {Operation::send, Operation::write_imm}) {
+      EXPECT_EQ(runs_on_entries(device, operation), provider == "mlx5");
+    }
+    EXPECT_EQ(device.counts().harmful_calls, 0U) << provider;
+    EXPECT_EQ(device.counts().open_qps, 0U) << provider;
+  }
+}
+
 TEST(EndpointTest, OrderingIsRelaxedUnlessTheTestWatchesMemory) {
   const testing::SoftDevice device;
   for (const Operation operation : operations) {
