@@ -29,9 +29,14 @@ inline constexpr std::uint64_t batches_per_sample = 64;
       for (unsigned index = 0; index < quarter; ++index) chain |= entries[first + index].status;
       if (chain != IBV_WC_SUCCESS) return true;
     }
-  } else {
-    for (const ibv_wc& entry : entries) statuses |= entry.status;
+    return false;
   }
+  constexpr unsigned stride = 4;
+  const ibv_wc* entry = entries.data();
+  for (auto left = entries.size() / stride; left != 0; --left, entry += stride) {
+    statuses |= (entry[0].status | entry[1].status) | (entry[2].status | entry[3].status);
+  }
+  for (auto left = entries.size() % stride; left != 0; --left) statuses |= (entry++)->status;
   return statuses != IBV_WC_SUCCESS;
 }
 

@@ -100,6 +100,8 @@ class Entries {
     }
     void operator++(int) noexcept { ++*this; }
     bool operator==(std::default_sentinel_t /*end*/) const noexcept { return cq_ == nullptr; }
+    // The static analyzer cannot follow the one that the compiler would derive.
+    bool operator!=(std::default_sentinel_t /*end*/) const noexcept { return cq_ != nullptr; }
 
    private:
     friend class Entries;
