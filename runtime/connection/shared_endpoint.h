@@ -62,13 +62,16 @@ class SharedEndpoint final : public EndpointState {
   void close() noexcept override;
 
   /// Starts to fetch what an entry and a post need. It reads nothing.
-  void prefetch_data_path() const {
+  [[gnu::always_inline]] void prefetch_data_path() const {
     const auto* const bytes = reinterpret_cast<const std::byte*>(this);
     prefetch(std::span(bytes, 1));
     prefetch(
         std::span(reinterpret_cast<const std::byte*>(&next),
                   reinterpret_cast<const std::byte*>(&recipient_) + Recipient::data_path_bytes));
   }
+
+  /// For the queue's callbacks, and only as a hint. It may be null.
+  [[nodiscard]] const Posting* oldest_send() const { return sends_.oldest(); }
 
   /// Returns false if the entry names none of its outstanding operations.
   bool on_operation(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);

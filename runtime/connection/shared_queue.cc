@@ -2,6 +2,7 @@
 
 #include <new>
 
+#include "runtime/connection/look_ahead.h"
 #include "runtime/connection/srq_pool.h"
 
 namespace cqrt::detail {
@@ -73,23 +74,11 @@ void SharedQueue::remove(SharedEndpoint& endpoint) noexcept {
   landlord_.give_back(id_, endpoint.entries());
 }
 
-/// Among thousands of endpoints, each entry would wait for memory several times in a row.
-void SharedQueue::prefetch_for(Batch batch) const {
-  std::uint32_t last = 0;
-  for (const ibv_wc& entry : batch) {
-    // The start of the message or of the operation. A prefetch bears any address.
-    const std::size_t lines = tag_of(entry.wr_id) == Tag::message ? 1 : 2;
-    prefetch(std::span(reinterpret_cast<const std::byte*>(entry.wr_id), lines * cache_line));
-    if (std::exchange(last, entry.qp_num) == entry.qp_num) continue;
-    if (const SharedEndpoint* const endpoint = table_.guess(last)) endpoint->prefetch_data_path();
-  }
-}
-
 void SharedQueue::on_completions(Batch batch) {
   CallbackScope scope(*BatchBuffer::of(batch.begin()).consumer);
   FirstException thrown;
   admit_newcomers();
-  if (table_.crowded()) prefetch_for(batch);
+  if (table_.crowded()) look_ahead(table_, batch);
   for (const ibv_wc& entry : batch) {
     if (tag_of(entry.wr_id) == Tag::message) {
       on_receive(entry, scope, thrown);

@@ -55,7 +55,6 @@ class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
     }
   }
   void take_newcomers();
-  void prefetch_for(Batch batch) const;
   void on_receive(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
   [[nodiscard]] SharedEndpoint* recipient_of(const ibv_wc& entry, bool even_if_destroyed) const;
   void place_strays(CallbackScope& scope, FirstException& thrown, SrqPool* orphaned = nullptr);

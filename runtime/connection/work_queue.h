@@ -69,6 +69,8 @@ class WorkQueue {
     return chain_length_ == 0 && !room_is_news_ ? Outcome::done : flush_news();
   }
 
+  /// Of those that the owner knows to be outstanding, or null.
+  [[nodiscard]] const Posting* oldest() const { return outstanding_.front(); }
   /// Empty if no outstanding operation has that address. Call `flush` afterwards.
   Completed complete(std::uint64_t address) {
     handed_over_.take_all(outstanding_);

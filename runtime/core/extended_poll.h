@@ -11,6 +11,9 @@
 
 namespace cqrt::detail {
 
+/// Of the entry that the CQ stands at. Only for a sample, since the clock is read over PCIe.
+void record_cq_wait(EntriesHandler& entries, ibv_cq_ex* cq, QueueSet& set);
+
 /// For `on_entries`: polls copies into the buffer, with their timestamps if the queue has any.
 /// Returns what Cq::poll does.
 int poll_copies(QueueState& queue, const PollToken& token, QueueSet& set, BatchBuffer& buffer,
@@ -53,5 +56,33 @@ class InPlaceRange : private FullCursor {
   unsigned markers_ = 0;
   bool made_batch_ = false;
 };
+
+[[gnu::always_inline]] inline unsigned InPlaceRange::finish(Activity& activity,
+                                                            Counter& total) noexcept {
+  EntriesHandler& entries = *queue_.consumer.entries();
+  room = wanted_;
+  // A retirement that begins later waits for this handler before it posts a marker.
+  sifts_all = queue_.lifecycle.retiring() || queue_.markers_in_flight.load() != 0 ? 1 : 0;
+  in_place = true;
+  clock_khz = entries.clock_khz;
+  is_cqrts_own = claim_or_count;
+  consumer = &queue_.consumer;
+
+  const bool sampled = is_sampled(queue_);
+  made_batch_ = (cq->status | sifts_all) == 0 || sift(0);
+  if (made_batch_) [[likely]] {
+    if (sampled && clock_khz != 0) record_cq_wait(entries, cq, set_);
+    queue_.counters.batches.add();
+    queue_.consumer.call_in_place(*this, activity, sampled ? &set_.histograms : nullptr);
+  }
+  // A child of fork() shares the CQ's memory, and must leave the poll to the parent.
+  if (!set_.links.services->fork.in_child()) ibv_end_poll(cq);
+
+  const unsigned taken = wanted_ - room + (place == Place::at_end ? 0 : 1);
+  queue_.counters.completions.add(taken - markers_);
+  total.add(taken - markers_);
+  if (sampled && made_batch_) set_.histograms.size.record(taken - markers_);
+  return taken;
+}
 
 }  // namespace cqrt::detail

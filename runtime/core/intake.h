@@ -15,6 +15,10 @@ namespace cqrt::detail {
 
 inline constexpr std::uint64_t batches_per_sample = 64;
 
+inline bool is_sampled(const QueueState& queue) {
+  return queue.counters.batches.get() % batches_per_sample == 0;
+}
+
 /// The only work that is done for each completion: one instruction each in a full batch.
 [[gnu::always_inline]] inline bool any_failed(std::span<const ibv_wc> entries) {
   if (entries.size() == 1) return entries.front().status != IBV_WC_SUCCESS;
@@ -63,7 +67,7 @@ unsigned sift(QueueState& queue, const QueueSet& set, std::span<ibv_wc> entries)
   buffer.cost = count;
   buffer.consumer = &queue.consumer;
   buffer.sampled_into = nullptr;
-  if (queue.counters.batches.get() % batches_per_sample == 0) [[unlikely]] {
+  if (is_sampled(queue)) [[unlikely]] {
     buffer.sampled_into = &set.histograms;
     buffer.sampled_at = Clock::now();
     set.histograms.size.record(count);

@@ -84,7 +84,7 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
 }
 
 unsigned PolledQueue::serve(unsigned limit) {
-  routine_ = false;
+  routine_ = Routine::none;
   const auto budget = static_cast<unsigned>(
       std::min<std::uint64_t>(std::min(limit, budget_), poll_limit_ - polled_));
   if (given_up_) [[unlikely]] {
@@ -111,22 +111,38 @@ unsigned PolledQueue::serve(unsigned limit) {
   if (!milestones_.empty() && !in_child()) [[unlikely]] {
     pass_milestones(/*cq_empty=*/false);
   }
-  routine_ = ring_size_ == 0 && nothing_else_going_on();
+  routine_ = next_routine();
   return taken;
 }
 
-/// Whatever changes one of these either happens in a turn, or comes by way of `make_hot`.
-inline bool PolledQueue::nothing_else_going_on() const {
+/// Whatever changes the answer either happens in a turn, or comes by way of `make_hot`.
+inline PolledQueue::Routine PolledQueue::next_routine() const {
   const QueueState& queue = *queue_;
-  return budget_ <= BatchBuffer::capacity && queue.consumer.entries() == nullptr && hot() &&
-         !closing_ && milestones_.empty() && !queue.lifecycle.retiring() &&
-         queue.markers_in_flight.load() == 0 && !queue.consumer.leases.full();
+  if (ring_size_ != 0 || !hot() || closing_ || !milestones_.empty() || queue.lifecycle.retiring() ||
+      queue.markers_in_flight.load() != 0 || queue.consumer.leases.full()) {
+    return Routine::none;
+  }
+  // One poll must be enough for a turn.
+  const EntriesHandler* const entries = queue.consumer.entries();
+  if (entries == nullptr)
+    return budget_ <= BatchBuffer::capacity ? Routine::batches : Routine::none;
+  return budget_ <= BatchBuffer::capacity && InPlaceRange::allowed(queue) ? Routine::in_place
+                                                                          : Routine::none;
+}
+
+int PolledQueue::read_routinely() {
+  InPlaceRange range(*queue_, set_, budget_);
+  if (const int result = range.start(token_); result <= 0) return result;
+  const unsigned count = range.finish(set_.activity, set_.completions);
+  if (count == budget_) queue_->counters.budget_exhaustions.add();
+  return static_cast<int>(count);
 }
 
 void PolledQueue::end_routine(int poll_result) {
-  routine_ = false;
   // Without a buffer there was no poll, and the next turn sees to that.
-  if (set_.buffers.has_spare()) note_poll(poll_result);
+  const bool polled = routine_ == Routine::in_place || set_.buffers.has_spare();
+  routine_ = Routine::none;
+  if (polled) note_poll(poll_result);
 }
 
 void PolledQueue::pause() {
@@ -179,7 +195,7 @@ void PolledQueue::on_event() {
 }
 
 void PolledQueue::make_hot() {
-  routine_ = false;
+  routine_ = Routine::none;
   if (heat_ == Heat::hot || heat_ == Heat::spent) return;
   if (heat_ == Heat::lent) return recall();
   if (heat_ == Heat::cold) --set_.cold_count;

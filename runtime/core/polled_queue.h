@@ -33,7 +33,7 @@ class PolledQueue final : private Poller {
   /// taken the queue off the hot list, and puts it back if it is still hot.
   unsigned serve(unsigned limit);
   /// Whether its last turn has shown that the next can be `serve_routinely`.
-  [[nodiscard]] bool routine() const { return routine_; }
+  [[nodiscard]] bool routine() const { return routine_ != Routine::none; }
   /// Takes a turn with one poll, while the queue is on the hot list of its `set`, and returns what
   /// the poll did. Unless that is positive, take it off the list and call `end_routine`.
   int serve_routinely(QueueSet& set);
@@ -56,6 +56,8 @@ class PolledQueue final : private Poller {
     spent,    ///< Closing, and polled for the last time.
   };
 
+  enum class Routine : std::uint8_t { none, batches, in_place };
+
   /// What one poll has led to.
   struct Step {
     unsigned count = 0;
@@ -69,8 +71,9 @@ class PolledQueue final : private Poller {
   void pause();
   Step take_batch(unsigned most);
   Step read_in_place(unsigned most);
+  int read_routinely();
   bool note_poll(int result);
-  [[nodiscard]] bool nothing_else_going_on() const;
+  [[nodiscard]] Routine next_routine() const;
   void note_arrival();
   void dispatch(BatchBuffer& buffer, unsigned count);
   void on_empty();
@@ -110,9 +113,9 @@ class PolledQueue final : private Poller {
   const unsigned budget_;
   const unsigned ring_size_;
   Heat heat_ = Heat::fresh;
-  bool armed_ = false;       // From the arming until its event is read.
-  std::uint8_t warmth_ = 0;  // Batches that were handed over since it was last quiet.
-  bool routine_ = false;     // All that the core is told of the queue clears it.
+  bool armed_ = false;               // From the arming until its event is read.
+  std::uint8_t warmth_ = 0;          // Batches that were handed over since it was last quiet.
+  Routine routine_ = Routine::none;  // All that the core is told of the queue clears it.
   bool paused_ = false;
   bool closing_ = false;
   bool given_up_ = false;

@@ -9,6 +9,7 @@
 namespace cqrt::detail {
 
 [[gnu::always_inline]] inline int PolledQueue::serve_routinely(QueueSet& set) {
+  if (routine_ == Routine::in_place) return read_routinely();
   QueueState& queue = *queue_;
   BatchBuffer* const buffer = set.buffers.spare();
   if (buffer == nullptr) [[unlikely]] {
@@ -26,7 +27,8 @@ namespace cqrt::detail {
     return result;
   }
   queue.counters.batches.add();
-  if (queue.consumer.call_inline(*buffer, set.activity)) routine_ = false;  // Leases may pause it.
+  if (queue.consumer.call_inline(*buffer, set.activity))
+    routine_ = Routine::none;  // Leases may pause it.
   return result;
 }
 
