@@ -92,7 +92,7 @@ Table make_table(const View& view, Order order, const Widths& widths) {
            {"HOLDER", widths.holder, 6, true},
            column("MOVES", widths.moves, 8, Order::moves),
            column("COMPL/s", 7, 1, Order::rate),
-           {"IN CQ", widths.cq_wait, 8},
+           {"IN-CQ", widths.cq_wait, 8},
            column("DELAY", 7, 2, Order::delay),
            column("HANDLER", 7, 5, Order::handler),
            column("BACKLOG", 7, 4, Order::backlog),

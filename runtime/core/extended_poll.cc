@@ -1,5 +1,7 @@
 #include "runtime/core/extended_poll.h"
 
+#include <cerrno>
+
 #include "runtime/delivery/copied_entries.h"
 #include "runtime/device/adapter_clock.h"
 
@@ -19,12 +21,15 @@ int poll_copies(QueueState& queue, const PollToken& token, QueueSet& set, BatchB
   if (!buffer.has_timestamps) return queue.cq.poll(token, {buffer.entries.data(), wanted});
 
   ibv_cq_ex* cq = nullptr;
-  if (const int result = queue.cq.start_poll(token, cq); result != 1) return result;
+  if (const int result = start_extended_poll(queue, token, cq); result != 1) return result;
   if (is_sampled(queue)) record_cq_wait(entries, cq, set);
   unsigned count = 0;
+  int error = 0;
   do {
     buffer.entries[count++] = CopiedEntries::copy_with_timestamp(cq);
-  } while (count < wanted && ibv_next_poll(cq) == 0);
+    error = count < wanted ? ibv_next_poll(cq) : ENOENT;
+  } while (error == 0);
+  if (error != ENOENT) entries.late_error = error;
   ibv_end_poll(cq);
   return static_cast<int>(count);
 }

@@ -5,11 +5,22 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
 #include "runtime/core/intake.h"
 #include "runtime/delivery/entries_handler.h"
 
 namespace cqrt::detail {
+
+/// As Cq::start_poll, but first it reports how the last one failed, which may have cost an entry.
+inline int start_extended_poll(QueueState& queue, const PollToken& token, ibv_cq_ex*& cq) {
+  int& late_error = queue.consumer.entries()->late_error;
+  if (late_error != 0) [[unlikely]] {
+    return -std::abs(std::exchange(late_error, 0));
+  }
+  return queue.cq.start_poll(token, cq);
+}
 
 /// Of the entry that the CQ stands at. Only for a sample, since the clock is read over PCIe.
 void record_cq_wait(EntriesHandler& entries, ibv_cq_ex* cq, QueueSet& set);
@@ -39,7 +50,7 @@ class InPlaceRange : private FullCursor {
       : queue_(queue), set_(set), wanted_(std::min(wanted, queue.consumer.entries()->range)) {}
 
   /// Returns 1 if there are entries, and otherwise what Cq::poll does. After 1, call `finish`.
-  int start(const PollToken& token) { return queue_.cq.start_poll(token, cq); }
+  int start(const PollToken& token) { return start_extended_poll(queue_, token, cq); }
   /// Runs the handler, ends the poll, and adds to the queue's and `total`'s count of completions.
   /// Returns how many entries have left the CQ.
   unsigned finish(Activity& activity, Counter& total) noexcept;

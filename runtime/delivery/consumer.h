@@ -38,6 +38,8 @@ class Consumer {
     virtual void request_turn() noexcept = 0;
     /// Called in the catch block, where the handler runs.
     virtual void on_exception(const char* thrower, bool others_running) noexcept = 0;
+    /// A closing queue drops entries, because `on_entries` keeps returning without reading any.
+    virtual void on_unread_entries() noexcept = 0;
     [[nodiscard]] virtual bool closing() const = 0;
     [[nodiscard]] virtual bool in_child() const = 0;
 

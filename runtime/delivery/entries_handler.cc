@@ -1,5 +1,6 @@
 #include "runtime/delivery/entries_handler.h"
 
+#include <cerrno>
 #include <chrono>
 #include <thread>
 
@@ -11,29 +12,40 @@ namespace {
 
 using Place = Cursor::Place;
 
-/// After so many calls in a row that have read nothing, a handler is taken to be waiting for
-/// something. It then gets a call now and then, and holds up a close no longer.
-constexpr unsigned fruitless_calls = 16;
-constexpr std::chrono::milliseconds between_fruitless_calls(1);
+// Of a handler's calls in a row that have read nothing.
+constexpr unsigned eager_calls = 16;  // The rest come with a pause.
+constexpr unsigned calls_before_close = 200;
+constexpr std::chrono::milliseconds between_calls(1);
+
+void drop_rest(FullCursor& cursor) {
+  for ([[maybe_unused]] const Entry& dropped : Access::make<Entries>(cursor)) {
+  }
+}
 
 }  // namespace
 
 bool FullCursor::sift(int result) noexcept {
-  // A poll that fails ends the range, and the next one to start meets the fault if it lasts.
   for (; result == 0; result = --room == 0 ? ENOENT : ibv_next_poll(cq)) {
     const bool plain = (cq->status | sifts_all) == 0;
     if (plain || is_cqrts_own == nullptr || !is_cqrts_own(*this)) return true;
   }
+  if (result != ENOENT) consumer->entries()->late_error = result;
   place = Place::at_end;
   return false;
 }
 
-[[gnu::always_inline]] inline void EntriesHandler::call_once(FullCursor& cursor) noexcept {
+[[gnu::always_inline]] inline bool EntriesHandler::call_once(FullCursor& cursor) noexcept {
   try {
     handler_(Access::make<Entries>(cursor));
+    return true;
   } catch (...) {
-    // `on_error` may do what a handler that holds entries may not, so it comes later.
-    consumer_.owner().on_exception("on_entries", /*others_running=*/true);
+    // Once for each entry. `on_error` may do what a handler that holds entries may not, so it comes
+    // later.
+    if (std::exchange(cursor.room_at_throw, cursor.room) != cursor.room ||
+        cursor.place != Place::at_unseen) {
+      consumer_.owner().on_exception("on_entries", /*others_running=*/true);
+    }
+    return false;
   }
 }
 
@@ -49,17 +61,20 @@ void EntriesHandler::call(FullCursor& cursor) noexcept {
 /// A poll cannot give an entry back. Nor can it wait for a later turn, which a fence could pass. So
 /// a handler that reads nothing counts as one call, and the watchdog reports it as stuck.
 void EntriesHandler::call_again(FullCursor& cursor) noexcept {
-  const Consumer::Owner& queue = consumer_.owner();
+  Consumer::Owner& queue = consumer_.owner();
   for (unsigned fruitless = 0; cursor.place == Place::at_unseen && !queue.in_child();) {
-    if (consumer_.discarding() || (fruitless >= fruitless_calls && queue.closing())) {
-      for ([[maybe_unused]] const Entry& dropped : Access::make<Entries>(cursor)) {
-      }
-      return;
+    if (consumer_.discarding()) return drop_rest(cursor);
+    if (fruitless >= calls_before_close && queue.closing()) {
+      queue.on_unread_entries();
+      return drop_rest(cursor);
     }
-    if (fruitless >= fruitless_calls) std::this_thread::sleep_for(between_fruitless_calls);
+    if (fruitless >= eager_calls) std::this_thread::sleep_for(between_calls);
     const unsigned room = cursor.room;
-    call_once(cursor);
+    const bool returned = call_once(cursor);
     fruitless = cursor.room == room ? fruitless + 1 : 0;
+    // One that keeps throwing has failed on this entry, and only `on_error` can help it.
+    if (!returned && fruitless >= eager_calls && cursor.place == Place::at_unseen)
+      cursor.place = Place::at_seen;
   }
 }
 

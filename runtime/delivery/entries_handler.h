@@ -20,6 +20,7 @@ struct FullCursor : Cursor {
   /// Null for copies, which have been sifted before.
   bool (*is_cqrts_own)(FullCursor& cursor) = nullptr;
   Consumer* consumer = nullptr;
+  unsigned room_at_throw = 0;  ///< Tells which entry the handler last threw at.
 
   /// See Entries::sift.
   bool sift(int result) noexcept;
@@ -48,10 +49,13 @@ class EntriesHandler {
   /// While this is not zero, only ibv_poll_cq, which takes the CQ's lock, may be used. seq_cst: a
   /// retirement raises it, and then waits until the core is between two turns.
   std::atomic<unsigned> lock_needed = 0;
+  /// Of a poll that failed part-way, for the next to report. The token's holder has it.
+  int late_error = 0;
   Counter cq_wait;  ///< A moving average, which the token's holder writes.
 
  private:
-  void call_once(FullCursor& cursor) noexcept;
+  /// Returns false if the handler threw.
+  bool call_once(FullCursor& cursor) noexcept;
   void call_again(FullCursor& cursor) noexcept;
 
   Consumer& consumer_;

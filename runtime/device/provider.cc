@@ -28,13 +28,13 @@ constexpr std::array providers = {
              .returns_receive_markers = false,
              .signals_selectively = false},
     // Its rings are polled in turn, and it does not say how many it has, so this leaves a margin.
+    // Its extended poll frees a work queue's slot one entry late, so a handler could not repost.
     Provider{.name = "efa",
              .returns_send_markers = false,
              .returns_receive_markers = false,
              .signals_selectively = false,
              .rings = 16,
-             .stale_entry_fails_poll = true,
-             .extended_poll = ExtendedPoll::locked},
+             .stale_entry_fails_poll = true},
     Provider{.name = "erdma",
              .returns_send_markers = false,
              .returns_receive_markers = false,

@@ -10,7 +10,7 @@ namespace cqrt::detail {
 
 /// Whether a handler may run between ibv_start_poll and ibv_end_poll.
 enum class ExtendedPoll {
-  unusable,  ///< It is missing or broken, or its lock would stop a post or the reading of an event.
+  unusable,  ///< It is missing or broken, or it would stop a post or the reading of an event.
   locked,    ///< It holds a lock which neither of those takes.
   /// A post to a full work queue takes the lock, so the poll must do without it.
   single_threaded,

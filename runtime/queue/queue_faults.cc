@@ -40,6 +40,12 @@ void QueueState::on_exception(const char* thrower, bool others_running) noexcept
   faults.tell_host(error, home_->services().log);
 }
 
+void QueueState::on_unread_entries() noexcept {
+  report(make_error(ECANCELED, label() +
+                                   ": it is closing, and has dropped entries that `on_entries` "
+                                   "would not read; read at least one in each call"));
+}
+
 void QueueState::fail(Fault fault, const Error& error) {
   if (faults.add(fault)) report(error);
   notify_core();

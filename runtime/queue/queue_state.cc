@@ -104,8 +104,10 @@ bool QueueState::excludes_extended_poll() const {
 
 std::error_code QueueState::resize(unsigned depth) {
   if (is_cqrts_own()) return errno_code(EOPNOTSUPP);  // Its room is promised to its endpoints.
-  // The provider cannot keep a resize apart from a handler that has a poll open.
-  if (in_place() && !lifecycle.closing() && !excludes_extended_poll()) {
+  // The provider cannot keep a resize apart from an extended poll.
+  const EntriesHandler* const entries = consumer.entries();
+  const bool extended = entries != nullptr && (entries->range != 0 || entries->clock_khz != 0);
+  if (extended && !lifecycle.closing() && !excludes_extended_poll()) {
     return errno_code(EOPNOTSUPP);
   }
   if (lifecycle.closing() || !lifecycle.try_hold(Hold::call)) return errno_code(ECANCELED);

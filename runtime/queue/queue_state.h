@@ -106,6 +106,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   void request_turn() noexcept override { home_->request_turn(); }
   void deliver() noexcept override;  // The mail that notify_core sends.
   void on_exception(const char* thrower, bool others_running) noexcept override;
+  void on_unread_entries() noexcept override;
   void on_fault_event(const DeviceEvent& event) override;
   void on_death(const DeviceEvents& device) override;
   /// Passes an error to `on_error`, unless it is time for `on_closed`.

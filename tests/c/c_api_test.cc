@@ -132,6 +132,55 @@ class CApiTest : public ::testing::Test {
   Journal<cqrt_device_event> events;
 };
 
+struct EntriesSeen {
+  Journal<std::uint64_t> ids;
+  std::atomic<unsigned> in_place = 0;
+  std::atomic<unsigned> stamped = 0;
+  std::atomic<unsigned> cqs_made = 0;
+};
+
+TEST_F(CApiTest, EntriesAreReadOneACallFromACqThatTheHostMadeOrFromCopies) {
+  start();
+  for (const char* const provider : {"mlx5", "rxe"}) {
+    const bool in_place = std::string(provider) == "mlx5";
+    EntriesSeen seen;
+    const cqrt_soft_options imitated{.struct_size = sizeof(imitated), .provider = provider};
+    ASSERT_OK(cqrt_soft_create(&imitated, &soft));
+    cqrt_device_options hooked{.struct_size = sizeof(hooked), .user = &seen};
+    hooked.create_cq = [](void* user, ibv_context* context, ibv_cq_init_attr_ex* attributes) {
+      ++static_cast<EntriesSeen*>(user)->cqs_made;
+      return cqrt_testing_create_cq_ex(context, attributes);
+    };
+    ASSERT_OK(cqrt_device_attach(runtime, cqrt_soft_context(soft), &hooked, &device));
+    cqrt_queue_options options{.struct_size = sizeof(options),
+                               .user = &seen,
+                               .dispatch = CQRT_DISPATCH_CORE,
+                               .flags = CQRT_QUEUE_TIMESTAMPS};
+    options.on_entries = [](void* user, cqrt_queue*, cqrt_entries* entries) {
+      auto& own = *static_cast<EntriesSeen*>(user);
+      EXPECT_EQ(cqrt_entries_timestamp(entries), -1);
+      ibv_cq_ex* const entry = cqrt_entries_next(entries);
+      EXPECT_EQ(ibv_wc_read_opcode(entry), IBV_WC_SEND);
+      own.in_place += cqrt_entries_in_place(entries) ? 1 : 0;
+      own.stamped += cqrt_entries_timestamp(entries) > 0 ? 1 : 0;
+      own.ids.add(entry->wr_id);
+    };
+    ASSERT_OK(cqrt_queue_create(runtime, device, &options, &queue));
+    for (std::uint64_t id = 1; id <= 3; ++id) complete(id);
+
+    ASSERT_TRUE(seen.ids.reaches(3));
+    EXPECT_EQ(seen.ids.all(), (std::vector<std::uint64_t>{1, 2, 3}));
+    EXPECT_EQ(cqrt_queue_in_place(queue), in_place);
+    EXPECT_EQ(seen.in_place, in_place ? 3 : 0);
+    EXPECT_EQ(seen.stamped, seen.in_place);
+    EXPECT_EQ(seen.cqs_made, 1);
+    cqrt_queue_destroy(std::exchange(queue, nullptr));
+    cqrt_device_release(std::exchange(device, nullptr));
+    cqrt_soft_release(std::exchange(soft, nullptr));
+  }
+  EXPECT_EQ(cqrt_entries_next(nullptr), nullptr);
+}
+
 TEST_F(CApiTest, ADaemonWrittenInCEchoesRetiresAndClosesFromItsCallbacks) {
   start();
   open_test_device();

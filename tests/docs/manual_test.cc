@@ -61,6 +61,25 @@ TEST_F(Embedding, AQueueFromCreationToClose) {
   EXPECT_EQ(served_at_release, 1U);
 }
 
+TEST_F(Embedding, AHandlerThatReadsEntriesInPlace) {
+  cqrt::Runtime runtime;
+  const auto answer = [&](std::uint64_t, std::uint32_t) { ++served; };
+  const auto drop = [](std::uint64_t) { ADD_FAILURE(); };
+  cqrt::QueueOptions options;
+  options.on_entries = [&](cqrt::Entries entries) {
+    for (const cqrt::Entry& entry : entries) {
+      if (entry.status() == IBV_WC_SUCCESS) {
+        answer(entry.wr_id(), entry.byte_len());
+      } else {
+        drop(entry.wr_id());
+      }
+    }
+  };
+  const cqrt::Queue queue = runtime.create_queue(runtime.attach(context), options);
+  cqrt::testing::SoftDevice(context).complete(queue.cq(), {});
+  EXPECT_TRUE(eventually([&] { return served == 1; }));
+}
+
 TEST_F(Embedding, AHandlerThatSpreadsOverThePool) {
   cqrt::Runtime runtime(cqrt::Config::parse("cores: [{count: 1, workers: 2}]"));
   const std::array<ibv_wc, 100> blocks{};

@@ -247,6 +247,15 @@ TEST(ScreenTest, MovesTakeNoRoomUntilAQueueHasMovedOrTheyAreSortedBy) {
   EXPECT_EQ(cell(drawn(report, {.order = Order::moves}), "queue-0", "MOVES"), "0");
 }
 
+TEST(ScreenTest, TheWaitInTheCqAppearsOnceAQueueHasTimestamps) {
+  Stats stats = made_up_stats(1, 2);
+  EXPECT_EQ(drawn(first_second_of(stats), {.width = 200}).find("IN-CQ"), std::string::npos);
+  stats.queues[1].cq_wait = std::chrono::milliseconds(12);
+  const std::string screen = drawn(first_second_of(stats), {.width = 120});
+  EXPECT_EQ(cell(screen, "queue-0", "IN-CQ"), "-");
+  EXPECT_TRUE(cell(screen, "queue-1", "IN-CQ").starts_with("12"));
+}
+
 TEST(ScreenTest, ACoreThatSleepsWhileItsPoolPollsDoesNotLookIdle) {
   Stats stats = made_up_stats(3, 3);
   stats.queues[0].holder = stats.queues[1].holder = Holder::pool;

@@ -14,8 +14,8 @@
 #include <thread>
 #include <tuple>
 
-#include "examples/detached.h"
 #include "examples/loopback.h"
+#include "tests/operation/detached.h"
 #include "tests/support/allocations.h"
 #include "tests/support/failing_polls.h"
 #include "tests/support/rig.h"
@@ -23,7 +23,6 @@
 namespace cqrt::test {
 namespace {
 
-using example::Detached;
 using example::Loopback;
 
 RigOptions soft(testing::SoftOptions options = {}) { return {.soft = options}; }

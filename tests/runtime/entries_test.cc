@@ -64,8 +64,8 @@ class EitherWay : public ::testing::TestWithParam<Way> {
   Journal<std::uint64_t> seen;
 };
 INSTANTIATE_TEST_SUITE_P(Entries, EitherWay,
-                         ::testing::Values(Way{"in_place", "mlx5", 0}, Way{"locked", "efa", 0},
-                                           Way{"copied", "rxe", 0}, Way{"pooled", "", 1}),
+                         ::testing::Values(Way{"in_place", "mlx5", 0}, Way{"copied", "rxe", 0},
+                                           Way{"pooled", "", 1}),
                          [](const auto& info) { return info.param.name; });
 
 TEST_P(EitherWay, EveryFieldIsThatOfTheCompletion) {
@@ -152,15 +152,29 @@ TEST_P(EitherWay, NorDoesOneThatThrowsAndItsErrorComesAfterThePollHasEnded) {
   EXPECT_EQ(rig.soft->counts().harmful_calls, 0);
 }
 
-TEST_P(EitherWay, OneThatNeverReadsHoldsUpNoClose) {
+TEST_P(EitherWay, OneThatAlwaysThrowsAtOnceLetsOnErrorRun) {
+  Journal<Error> errors;
+  const Queue queue = rig.queue({.on_error = errors.recorder(),
+                                 .on_entries = [](Entries) { throw std::runtime_error("never"); }});
+  inject_at_once(rig, queue, 3);
+  ASSERT_TRUE(errors.reaches(3));
+  fence(queue);
+  EXPECT_EQ(errors.size(), 3);
+}
+
+TEST_P(EitherWay, OneThatNeverReadsHoldsUpNoCloseAndTheLossIsReported) {
   std::atomic<unsigned> calls = 0;
+  Journal<Error> errors;
   Journal<std::error_code> closed;
-  const Queue queue =
-      rig.queue({.on_closed = closed.recorder(), .on_entries = [&](Entries) { ++calls; }});
-  rig.inject(queue, 0, 3);
+  const Queue queue = rig.queue({.on_error = errors.recorder(),
+                                 .on_closed = closed.recorder(),
+                                 .on_entries = [&](Entries) { ++calls; }});
+  rig.inject(queue, 0);
   ASSERT_TRUE(eventually([&] { return calls > 20; }));
   queue.close();
-  EXPECT_TRUE(closed.reaches(1));
+  ASSERT_TRUE(closed.reaches(1));
+  ASSERT_EQ(errors.size(), 1);
+  EXPECT_TRUE(mentions(errors.at(0), "would not read"));
 }
 
 TEST_P(EitherWay, NoCallGetsMoreThanTheBudget) {
@@ -262,8 +276,9 @@ TEST(Entries, AreInPlaceOnlyWhereThatIsKnownToBeSafe) {
     queue.on_entries = read_all;
     return Rig(std::move(options)).queue(std::move(queue)).in_place();
   };
-  for (const char* const provider : {"", "mlx5", "efa"}) EXPECT_TRUE(in_place(like(provider)));
-  for (const char* const provider : {"rxe", "irdma", "siw"}) EXPECT_FALSE(in_place(like(provider)));
+  for (const char* const provider : {"", "mlx5"}) EXPECT_TRUE(in_place(like(provider)));
+  for (const char* const provider : {"efa", "rxe", "irdma", "siw"})
+    EXPECT_FALSE(in_place(like(provider)));
   EXPECT_FALSE(in_place({.soft = testing::SoftOptions{.max_depth = 300}}, {.depth = 256}));
   EXPECT_FALSE(Rig().queue({.on_completions = [](Batch) {}}).in_place());
 
@@ -341,6 +356,29 @@ TEST(Entries, AQueueThatIsReadInPlaceIsResizedOnlyFromItsOtherCallbacks) {
   EXPECT_FALSE(answers.at(1));
   EXPECT_GE(queue.cq()->cqe, 1000 + 64);
   EXPECT_EQ(rig.soft->counts().harmful_calls, 0);
+}
+
+TEST(Entries, APollThatFailsPartWayIsReportedAndTheRestFollows) {
+  const Rig rig(like(""));
+  Journal<Error> errors;
+  Journal<std::uint64_t> seen;
+  const auto note = [&](Entries entries) {
+    for (const Entry& entry : entries) seen.add(entry.wr_id());
+  };
+  const Queue queue = rig.queue({.on_error = errors.recorder(), .on_entries = note});
+  Latch hold;
+  queue.post([&] { hold.wait(); });
+  ASSERT_TRUE(hold.holds());
+  ibv_wc unreadable{};
+  unreadable.qp_num = UINT32_MAX;  // The device takes it for the entry of a QP that is gone.
+  rig.inject(queue, 0);
+  rig.soft->complete(queue.cq(), unreadable);
+  rig.inject(queue, 1);
+  hold.open();
+
+  ASSERT_TRUE(errors.reaches(1));
+  ASSERT_TRUE(seen.reaches(2));
+  EXPECT_EQ(seen.all(), first_ids(2));
 }
 
 TEST(Entries, BadOptionsAreRefusedWithTheirCure) {

@@ -394,8 +394,9 @@ typedef struct cqrt_queue_options {
   cqrt_optional core;
   const cqrt_queue* with;  ///< Use that queue's core. The two queues' callbacks never overlap.
   /// The handler, in place of `on_completions`, for entries that are read in the CQ and not copied.
-  /// It must not destroy or reset a QP of the queue. End those only through cqrt_queue_release, or
-  /// after a cqrt_queue_retire that had no error. `entries` is valid until it returns.
+  /// It must not destroy or reset a QP of the queue. Elsewhere, do that only through
+  /// cqrt_queue_release, or after a cqrt_queue_retire that had no error. `entries` is valid until
+  /// it returns.
   void (*on_entries)(void* user, cqrt_queue* queue, cqrt_entries* entries);
 } cqrt_queue_options;
 

@@ -56,7 +56,7 @@ class Entry {
   /// the adapter has them, and the request succeeded.
   [[nodiscard]] std::optional<std::chrono::nanoseconds> timestamp() const noexcept;
 
-  /// The CQ, standing at this entry, for a vendor's calls such as efadv_wc_read_sgid. Null if the
+  /// The CQ, standing at this entry, for a field that your `create_cq` has asked for. Null if the
   /// entry is a copy. Never poll it yourself.
   [[nodiscard]] ibv_cq_ex* cq() const noexcept { return cursor_->in_place ? cq_ : nullptr; }
 
@@ -71,10 +71,12 @@ class Entry {
 
 /// One or more completions, in CQ order, to be read in a single pass. An entry counts as handled
 /// once its iterator has been dereferenced or moved on. If the handler returns or throws before the
-/// end, a later call gets the rest.
+/// end, another call gets the rest. That call comes at once if the handler has not read the first
+/// entry, so leaving early is no way to wait for something.
 ///
 /// While you hold entries that are in place, the CQ is being polled. So do not destroy or reset one
-/// of its QPs in the handler: call QueueRef::release, which does that later.
+/// of its QPs in the handler: call QueueRef::release, which does that later. If the handler forks,
+/// the child must not move the iterator on.
 ///
 /// Thread and lifetime: the handler's, until it returns.
 class Entries {

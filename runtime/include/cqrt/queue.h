@@ -209,7 +209,8 @@ struct QueueOptions {
   bool direct = false;
 
   /// The handler, in place of `on_completions`, for entries that are read in the CQ and not copied.
-  /// Destroy a QP of such a queue only through `release`, or after a `retire` that had no error.
+  /// Destroy or reset a QP of such a queue only through `release`, or after a `retire` that had no
+  /// error.
   std::function<void(Entries)> on_entries{};
   /// For `on_entries`: asks the adapter for the time of each completion. The stats then show how
   /// long completions wait in the CQ. It is no error if the adapter has no timestamps.

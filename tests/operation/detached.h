@@ -3,7 +3,7 @@
 #include <coroutine>
 #include <exception>
 
-namespace example {
+namespace cqrt::test {
 
 /// The simplest coroutine type: it starts at once and frees itself at its end. cqrt's awaitables
 /// work with any other as well.
@@ -21,4 +21,4 @@ struct Detached {
   using promise_type = Promise;
 };
 
-}  // namespace example
+}  // namespace cqrt::test
