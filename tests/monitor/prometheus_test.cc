@@ -74,7 +74,7 @@ TEST_F(PrometheusTest, ARunningRuntimeOffersEveryFamily) {
   const Scrape scrape(collector);
 
   EXPECT_EQ(open_fds(), fds);
-  EXPECT_EQ(scrape.families, 33U);
+  EXPECT_EQ(scrape.families, 35U);
   EXPECT_EQ(scrape.of_queue("completions_total", "twin"), 11);
   EXPECT_EQ(scrape.of_queue("completions_total", "(other)"), 5);
   EXPECT_TRUE(mentions(

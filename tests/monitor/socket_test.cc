@@ -102,7 +102,8 @@ TEST(WireTest, CarriesEveryField) {
                        {{1, 2}, 3},
                        {{4}, 5},
                        {{6}, 7},
-                       {{"q", 10ns}}},
+                       {{"q", 10ns}},
+                       {{8}, 9}},
                       {}};
   sent.stats.queues = {{UINT64_MAX,
                         "\xff\n",
@@ -121,7 +122,8 @@ TEST(WireTest, CarriesEveryField) {
                         Holder::waiter,
                         12,
                         13,
-                        14}};
+                        14,
+                        15ns}};
   sent.stats.dropped_log_lines = 12;
   sent.stats.on_event_stuck = 13ns;
   sent.stats.log_stuck = 14ns;
@@ -130,14 +132,14 @@ TEST(WireTest, CarriesEveryField) {
 
   // A field that stats.h gains fails to compile here, until the wire carries it too.
   const auto core = [](const Snapshot& snapshot) {
-    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p] = snapshot.stats.cores.at(0);
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q] = snapshot.stats.cores.at(0);
     return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m.buckets, m.sum, n.buckets, n.sum,
-                      o.buckets, o.sum, p.at(0).queue, p.at(0).time);
+                      o.buckets, o.sum, p.at(0).queue, p.at(0).time, q.buckets, q.sum);
   };
   const auto queue = [](const Snapshot& snapshot) {
-    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r] =
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s] =
         snapshot.stats.queues.at(0);
-    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r);
+    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s);
   };
   EXPECT_TRUE(core(got) == core(sent));
   EXPECT_TRUE(queue(got) == queue(sent));
@@ -179,9 +181,10 @@ TEST(WireTest, TheHolderComesAfterAllThatAReleasedReaderKnows) {
                          .holder = Holder::pool,
                          .holder_core = 4,
                          .loans = 5,
-                         .moves = 6};
+                         .moves = 6,
+                         .cq_wait = 7ns};
   EXPECT_EQ(detail::encode({.stats = {.queues = {queue}}}),
-            message_with_queue(released_queue() + "\1\4\5\6"));
+            message_with_queue(released_queue() + "\1\4\5\6\7"));
 }
 
 TEST(WireTest, AReleasedDaemonsQueueIsHeldByItsOwnCore) {

@@ -316,7 +316,9 @@ TEST(JsonTest, HasThePromisedFields) {
                    Holder::pool,
                    0,
                    17,
-                   18}};
+                   18,
+                   19ns}};
+  stats.cores[0].cq_wait_ns = {{8}, 9};
   stats.dropped_log_lines = 12;
   stats.on_event_stuck = 13ns;
   stats.log_stuck = 14ns;
@@ -335,13 +337,14 @@ TEST(JsonTest, HasThePromisedFields) {
       "completions": 40, "wakeups": 6, "empty_wakeups": 2, "queues": 1, "hot_queues": 1,
       "pool_queues": 1, "waiter_queues": 0,
       "spin_window_ns": 50000, "batch_size": {"buckets": [1, 2], "sum": 3},
-      "handoff_delay_ns": {"buckets": [4], "sum": 5}, "handler_time_ns": {"buckets": [6], "sum": 7}}],
+      "handoff_delay_ns": {"buckets": [4], "sum": 5}, "handler_time_ns": {"buckets": [6], "sum": 7},
+      "cq_wait_ns": {"buckets": [8], "sum": 9}}],
     "queues": [{
       "id": 9, "name": "disk", "core": 0, "completions_per_second": 40.0, "completions": 40,
       "errors": [{"status": 5, "text": "Work Request Flushed Error", "count": 3}],
       "events": 4, "ack_calls": 5, "budget_exhaustions": 6, "stalls": 7, "stalled": true,
       "waiting": false, "ring_fill": 8, "ring_size": 16, "handoff_delay_ns": 10, "handler_time_ns": 11,
-      "holder": "pool", "holder_core": 0, "loans": 17, "moves": 18}]})")
+      "holder": "pool", "holder_core": 0, "loans": 17, "moves": 18, "cq_wait_ns": 19}]})")
                                                .dump());
 }
 
