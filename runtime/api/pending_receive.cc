@@ -26,7 +26,8 @@ class StartedReceive final : public Operation {
     // Some adapters take 0 bytes for 2 GiB.
     const ibv_recv_wr request{0, nullptr, &into, into.length == 0 ? 0 : 1};
     if (const std::error_code error = endpoint.post(*self, request)) {
-      self->on_complete(refusal(error));
+      self->completion_ = refusal(error);
+      self->stage_.store(Stage::complete);
     }
     return self;
   }

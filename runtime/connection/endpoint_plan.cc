@@ -31,8 +31,9 @@ EndpointPlan::EndpointPlan(EndpointOptions options, const DeviceState& device)
   }
   if (srq_) {
     options_.receives = 0;
-    if (!options_.on_message)
+    if (!options_.on_message) {
       refuse("messages from `shared_receives` need an `on_message`; set it");
+    }
     if (srq_->srq()->context != device.context()) {
       refuse("its `shared_receives` are on another context; make both for the same Device");
     }

@@ -93,8 +93,9 @@ void EndpointSet::note_hosts_failure(const ibv_wc& completion) {
   const auto [first, end] = endpoints_.equal_range(completion.qp_num);
   const bool number_is_shared = std::distance(first, end) > 1;
   for (auto each = first; each != end; ++each) {
-    if (!number_is_shared || each->second->qp_has_failed())
+    if (!number_is_shared || each->second->qp_has_failed()) {
       each->second->note_status(completion.status);
+    }
   }
 }
 

@@ -114,7 +114,7 @@ void EndpointState::close() noexcept {
   if (in_child()) return;
   const std::lock_guard lock(mutex_);
   if (!begin_close()) return;
-  const auto self = shared_from_this();
+  const auto self = weak_from_this().lock();
   const auto released = [self] {
     FirstException thrown;
     self->end(thrown);

@@ -92,6 +92,7 @@ class EndpointState : public std::enable_shared_from_this<EndpointState>, public
     posting.endpoint = nullptr;
   }
   static void call_back(const ibv_wc& completion) {
+    // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): it is the address of an operation.
     reinterpret_cast<Operation*>(completion.wr_id)->on_complete(completion);
   }
 

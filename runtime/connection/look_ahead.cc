@@ -15,9 +15,8 @@ namespace {
   prefetch(std::span(reinterpret_cast<const std::byte*>(&posting + 1), 2 * cache_line));
 }
 
-}  // namespace
-
-void look_ahead(const EndpointTable& table, Batch batch) {
+/// What an entry names by itself: its message, and the endpoint that most likely has its QP.
+[[gnu::always_inline]] inline void prefetch_named(const EndpointTable& table, Batch batch) {
   std::uint32_t last = 0;
   for (const ibv_wc& entry : batch) {
     if (tag_of(entry.wr_id) == Tag::message) {
@@ -26,6 +25,12 @@ void look_ahead(const EndpointTable& table, Batch batch) {
     if (std::exchange(last, entry.qp_num) == entry.qp_num) continue;
     if (const SharedEndpoint* const endpoint = table.guess(last)) endpoint->prefetch_data_path();
   }
+}
+
+}  // namespace
+
+void look_ahead(const EndpointTable& table, Batch batch) {
+  prefetch_named(table, batch);
 
   struct Walk {
     const Posting* next;
@@ -33,7 +38,7 @@ void look_ahead(const EndpointTable& table, Batch batch) {
   };
   std::array<Walk, BatchBuffer::capacity> walks;  // NOLINT(*-member-init): filled as it is used.
   std::size_t count = 0;
-  last = 0;
+  std::uint32_t last = 0;
   for (const ibv_wc& entry : batch) {
     const bool is_send = tag_of(entry.wr_id) == Tag::send;
     if (std::exchange(last, entry.qp_num) == entry.qp_num && !is_send) continue;

@@ -67,6 +67,7 @@ class ReceivePool {
   void take_back(Returns& returns);
   void refill();
 
+  // NOLINTBEGIN(readability-identifier-naming): they are private to the two kinds of pool.
   const std::shared_ptr<Services> services_;
   mutable std::mutex mutex_;         // For all that follows.
   Recipient* recipients_ = nullptr;  // The first, which links to the others.
@@ -76,6 +77,7 @@ class ReceivePool {
   std::uint64_t refills_ = 0;
   int error_ = 0;  // Of the last refill.
   bool stopped_ = false;
+  // NOLINTEND(readability-identifier-naming)
 
  private:
   friend class Recipient;

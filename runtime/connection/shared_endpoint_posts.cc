@@ -108,7 +108,7 @@ template <typename Request>
   using Queue = WorkQueue<Request>;
   const bool is_owner = CallbackScope::of(consumer_) != nullptr;
   // The operation may complete meanwhile, and its callback drop the last handle.
-  const std::shared_ptr<EndpointState> self = is_owner ? nullptr : shared_from_this();
+  const std::shared_ptr<EndpointState> self = is_owner ? nullptr : weak_from_this().lock();
   const auto outcome =
       queue.post_now(posting, is_owner ? Queue::Poster::owner : Queue::Poster::other_thread);
   if (outcome == Queue::Outcome::shut) {

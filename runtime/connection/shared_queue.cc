@@ -27,7 +27,7 @@ void SharedQueue::add(const std::shared_ptr<SharedEndpoint>& endpoint,
 }
 
 void SharedQueue::end_open(QueueState& queue, const std::shared_ptr<SrqPool>& orphaned) noexcept {
-  const auto place = [self = shared_from_this(), orphaned](bool ends_open) {
+  const auto place = [self = weak_from_this().lock(), orphaned](bool ends_open) {
     if (ends_open) self->opens_.fetch_sub(1);
     FirstException thrown;
     self->place_strays(*CallbackScope::current(), thrown, orphaned.get());

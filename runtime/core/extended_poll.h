@@ -5,7 +5,6 @@
 #include <infiniband/verbs.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <utility>
 
 #include "runtime/core/intake.h"
@@ -17,7 +16,8 @@ namespace cqrt::detail {
 inline int start_extended_poll(QueueState& queue, const PollToken& token, ibv_cq_ex*& cq) {
   int& late_error = queue.consumer.entries()->late_error;
   if (late_error != 0) [[unlikely]] {
-    return -std::abs(std::exchange(late_error, 0));
+    const int error = std::exchange(late_error, 0);
+    return error < 0 ? error : -error;
   }
   return queue.cq.start_poll(token, cq);
 }

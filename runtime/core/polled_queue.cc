@@ -124,8 +124,9 @@ inline PolledQueue::Routine PolledQueue::next_routine() const {
   }
   // One poll must be enough for a turn.
   const EntriesHandler* const entries = queue.consumer.entries();
-  if (entries == nullptr)
+  if (entries == nullptr) {
     return budget_ <= BatchBuffer::capacity ? Routine::batches : Routine::none;
+  }
   return budget_ <= BatchBuffer::capacity && InPlaceRange::allowed(queue) ? Routine::in_place
                                                                           : Routine::none;
 }

@@ -27,8 +27,9 @@ namespace cqrt::detail {
     return result;
   }
   queue.counters.batches.add();
-  if (queue.consumer.call_inline(*buffer, set.activity))
+  if (queue.consumer.call_inline(*buffer, set.activity)) {
     routine_ = Routine::none;  // Leases may pause it.
+  }
   return result;
 }
 

@@ -73,8 +73,9 @@ void EntriesHandler::call_again(FullCursor& cursor) noexcept {
     const bool returned = call_once(cursor);
     fruitless = cursor.room == room ? fruitless + 1 : 0;
     // One that keeps throwing has failed on this entry, and only `on_error` can help it.
-    if (!returned && fruitless >= eager_calls && cursor.place == Place::at_unseen)
+    if (!returned && fruitless >= eager_calls && cursor.place == Place::at_unseen) {
       cursor.place = Place::at_seen;
+    }
   }
 }
 

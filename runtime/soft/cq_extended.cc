@@ -53,8 +53,9 @@ void Cq::extend(const ibv_cq_init_attr_ex& attributes) {
 
 void Cq::stamp(std::size_t count) {
   const std::uint64_t now = clock_ticks();
-  for (std::size_t index = 0; index < count; ++index)
+  for (std::size_t index = 0; index < count; ++index) {
     stamps_[(write_index_ + index) % depth_] = now;
+  }
 }
 
 int Cq::start_poll() {

@@ -35,7 +35,7 @@ TEST(PostTest, ACallbacksPostsGoOutInListsOfSixteenWithOneCompletionEach) {
 
   EXPECT_EQ(site.statuses(40), Statuses(40, ok));
   EXPECT_TRUE(site.in_order());
-  EXPECT_TRUE(std::equal(&site.words[0], &site.words[40], &site.words[100]));
+  EXPECT_TRUE(std::equal(site.words.data(), &site.words[40], &site.words[100]));
   for (const ibv_wc& result : site.results.all()) {
     EXPECT_EQ(result.opcode, IBV_WC_RDMA_WRITE);
     EXPECT_EQ(result.qp_num, near.qp()->qp_num);

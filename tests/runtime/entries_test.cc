@@ -277,8 +277,9 @@ TEST(Entries, AreInPlaceOnlyWhereThatIsKnownToBeSafe) {
     return Rig(std::move(options)).queue(std::move(queue)).in_place();
   };
   for (const char* const provider : {"", "mlx5"}) EXPECT_TRUE(in_place(like(provider)));
-  for (const char* const provider : {"efa", "rxe", "irdma", "siw"})
+  for (const char* const provider : {"efa", "rxe", "irdma", "siw"}) {
     EXPECT_FALSE(in_place(like(provider)));
+  }
   EXPECT_FALSE(in_place({.soft = testing::SoftOptions{.max_depth = 300}}, {.depth = 256}));
   EXPECT_FALSE(Rig().queue({.on_completions = [](Batch) {}}).in_place());
 
