@@ -1,8 +1,6 @@
 #pragma once
 
 // Lets a callback that cannot be copied travel in a std::function. Nothing here is for hosts.
-//
-// Threads and lifetime: those of the callback that it wraps.
 
 #include <concepts>
 #include <exception>
