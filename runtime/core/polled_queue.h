@@ -101,7 +101,7 @@ class PolledQueue final : private Poller {
   void tell_waiters();
   void do_without_events();
   void on_failed_poll(int result);
-  void on_failure(const char* call, int error, unsigned& failures);
+  void on_failure(const char* call, int error, std::uint8_t& failures);
   void retry_later(unsigned failures);
   void cancel_retry();
   void note_recovery();
@@ -116,18 +116,19 @@ class PolledQueue final : private Poller {
   bool armed_ = false;               // From the arming until its event is read.
   std::uint8_t warmth_ = 0;          // Batches that were handed over since it was last quiet.
   Routine routine_ = Routine::none;  // All that the core is told of the queue clears it.
-  bool paused_ = false;
-  bool closing_ = false;
-  bool ripe_ = false;           // Its next turn tries to lend it.
-  bool given_up_ : 1 = false;   // It shares a byte with the next, which saves 16 for each queue.
-  bool eventless_ : 1 = false;  // It can never be armed, so it never goes cold.
-  unsigned handled_seen_ = 0;   // Modulo 2^32.
-  unsigned poll_failures_ = 0;  // In a row, as is the next.
-  unsigned arm_failures_ = 0;
-  int waiters_error_ = 0;
-  std::uint64_t polled_ = 0;  // While nothing counts on it, routine turns leave it as it is.
+  unsigned handled_seen_ = 0;        // Modulo 2^32.
+  std::uint64_t polled_ = 0;         // While nothing counts on it, routine turns leave it as it is.
   std::uint64_t poll_limit_ = UINT64_MAX;  // Set by poll_rest.
-  Gaps gaps_;
+  // The small members after this one fill its padding, since every idle queue pays for them.
+  [[no_unique_address]] Gaps gaps_;
+  bool paused_ : 1 = false;
+  bool closing_ : 1 = false;
+  bool ripe_ : 1 = false;  // Its next turn tries to lend it.
+  bool given_up_ : 1 = false;
+  bool eventless_ : 1 = false;      // It can never be armed, so it never goes cold.
+  std::uint8_t poll_failures_ = 0;  // In a row and up to 255, as is the next.
+  std::uint8_t arm_failures_ = 0;
+  std::int16_t waiters_error_ = 0;
   Loan* loan_ = nullptr;    // While a runner has the token.
   Milestones milestones_;   // Against `polled_`.
   Channel* const channel_;  // Null if the CQ has none.

@@ -90,7 +90,8 @@ void PolledQueue::tell_waiters() {
   if (queue_->faults.has(Fault::overrun)) error = EOVERFLOW;
   if (queue_->faults.has(Fault::device_dead)) error = ENODEV;
   if (queue_->consumer.discarding() || (closing_ && !waiters->retained())) error = ECANCELED;
-  if (std::exchange(waiters_error_, error) == error) return;
+  if (error == waiters_error_) return;
+  waiters_error_ = static_cast<std::int16_t>(error);
   // A waiter does not come back after a lasting error, so that must follow all that a later poll
   // may find. It is not held up for long, since such a CQ is given up if its polls keep failing.
   const bool lasting = error != 0 && error != EIO;
@@ -115,9 +116,10 @@ void PolledQueue::on_failed_poll(int result) {
   pass_milestones(/*cq_empty=*/false);
 }
 
-void PolledQueue::on_failure(const char* call, int error, unsigned& failures) {
+void PolledQueue::on_failure(const char* call, int error, std::uint8_t& failures) {
   const bool dead = queue_->faults.has(Fault::device_dead);
-  if (++failures == 1 && !dead) {
+  if (failures != UINT8_MAX) ++failures;
+  if (failures == 1 && !dead) {
     // An async event may give the true cause, in which case this is no news.
     set_.links.services->housekeeping.mailbox().post(
         [queue = queue_, device = queue_->cq.device().events(),
