@@ -21,7 +21,8 @@ int poll_copies(QueueState& queue, const PollToken& token, QueueSet& set, BatchB
   if (!buffer.has_timestamps) return queue.cq.poll(token, {buffer.entries.data(), wanted});
 
   ibv_cq_ex* cq = nullptr;
-  if (const int result = start_extended_poll(queue, token, cq); result <= 0) return result;
+  const int result = start_extended_poll(queue, token, cq);
+  if (cq == nullptr || result != 1) return result;
   if (is_sampled(queue)) record_cq_wait(entries, cq, set);
   unsigned count = 0;
   int error = 0;
