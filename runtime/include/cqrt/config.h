@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <variant>
 #include <vector>
 
 namespace cqrt {
@@ -24,6 +25,12 @@ enum class WaitMode {
 enum class PoolMode { per_core, shared };
 
 enum class LogLevel { trace, debug, info, warning, error, off };
+
+/// Which CPUs the runtime may put its threads on.
+enum class AllowedCpus {
+  mask,    ///< Those in the affinity mask of the main thread or of the thread that starts it.
+  cgroup,  ///< All that the cgroup's cpuset holds, whatever has pinned those threads.
+};
 
 /// The adapter holds a CQ's event back until `count` completions have arrived or `period` has
 /// passed (ibv_modify_cq). Zero in both means off, even where the Config turns moderation on.
@@ -74,6 +81,8 @@ struct Config {
   std::string stats_socket{};  ///< The path of a Unix socket for `cqrt top`; none if empty.
   /// Set by `load` and `parse`, so that a fault found at start-up can name its line.
   std::shared_ptr<const detail::ConfigSource> source{};
+  /// A list stands for those of its CPUs that the cgroup's cpuset holds.
+  std::variant<AllowedCpus, std::vector<unsigned>> allowed_cpus = AllowedCpus::mask;
 
   /// Reads a YAML file, or only its top-level key `section`. Throws an Error that lists every
   /// fault with its line and column.

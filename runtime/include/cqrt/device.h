@@ -43,6 +43,9 @@ class Device {
   explicit operator bool() const noexcept { return state_ != nullptr; }
   [[nodiscard]] ibv_context* context() const noexcept;
   [[nodiscard]] const std::string& name() const noexcept;
+  /// The port that the name given to Runtime::open chose. If it chose none, this is the first port
+  /// that was active when the Device was made, or else 1.
+  [[nodiscard]] unsigned port() const noexcept;
 
   /// Passes on an event that the host read from a borrowed context. Call it in place of
   /// ibv_ack_async_event: it copies the event and acks it before any callback hears of it. It does

@@ -57,9 +57,10 @@ class Runtime {
   Runtime& operator=(const Runtime&) = delete;
   ~Runtime();
 
-  /// Opens a new context on the device of that name, or a software device for "soft". With no name,
-  /// it opens the config's `device`, or the first RDMA device if the config names none. It never
-  /// falls back to "soft".
+  /// Opens a new context on the device of that name, or a software device for "soft". The name may
+  /// add a port, as in "mlx5_0:1", or be that of a network interface. With no name, it opens the
+  /// config's `device`. If the config names none, it prefers an RDMA device with an active port. It
+  /// never falls back to "soft".
   [[nodiscard]] Device open(const std::string& name = {}, DeviceOptions options = {});
 
   /// Borrows a context, which must outlive the Device and its queues. If an `on_closed` gave an
