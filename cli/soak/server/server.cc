@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 #include <string>
+#include <string_view>
 #include <utility>
 
 namespace cqrt::soak {
@@ -97,7 +98,6 @@ bool Server::explains(int code) {
     case EOVERFLOW:
       return ++overruns_heard_ <= std::ranges::count_if(homes(), &Home::may_overrun);
     case ENODEV:
-      ++deaths_heard_;
       return stage.killed;
     case ECONNABORTED:
       return failed_qps != 0;
@@ -108,18 +108,33 @@ bool Server::explains(int code) {
 
 void Server::on_error(const Error& error) {
   if (closed_) stage.violation(Count::after_close, "the server's on_error ran after on_closed");
-  if (!explains(error.code().value())) {
+  const int code = error.code().value();
+  if (code == EOVERFLOW || code == ENODEV) {
+    const std::lock_guard lock(errors_mutex_);
+    lasting_errors_.push_back(error);
+  }
+  if (!explains(code)) {
     stage.violation(Count::uncontained, std::string("no fault explains: ") + error.what());
   }
   stage.notify();
 }
 
-const char* Server::owed() {
-  const std::vector<Home*> all = homes();
-  const auto open = [](const Home* home) { return !home->disturbed(); };
-  const auto overran = [](const Home* home) { return home->overran && !home->closed_early; };
-  if (overruns_heard_ < std::ranges::count_if(all, overran)) return "EOVERFLOW";
-  return stage.killed && deaths_heard_ < std::ranges::count_if(all, open) ? "ENODEV" : nullptr;
+bool Server::heard(const Home& home, int code) {
+  const std::string label = "queue '" + home.queue.name() + "'";
+  const std::lock_guard lock(errors_mutex_);
+  return std::ranges::any_of(lasting_errors_, [&](const Error& error) {
+    return error.code().value() == code && std::string_view(error.what()).starts_with(label);
+  });
+}
+
+std::string Server::owed() {
+  for (const Home* const home : homes()) {
+    // Either fault closes the queue, which may be gone before the event of the other is read.
+    if (home->closed_early || heard(*home, EOVERFLOW) || heard(*home, ENODEV)) continue;
+    if (home->overran) return "the overrun of " + home->queue.name();
+    if (stage.killed) return "the device's death, by " + home->queue.name();
+  }
+  return {};
 }
 
 void Server::on_closed() {

@@ -9,6 +9,7 @@
 #include <memory>
 #include <mutex>
 #include <shared_mutex>
+#include <string>
 #include <vector>
 
 #include "cli/soak/dice.h"
@@ -51,8 +52,8 @@ class Server {
 
   /// Throws if the episode has asked for that. A callback calls it last.
   void throw_if_asked();
-  /// The name of a lasting fault that `on_error` must hear of and has not, or null.
-  [[nodiscard]] const char* owed();
+  /// A lasting fault that `on_error` must hear of and has not. Empty if there is none.
+  [[nodiscard]] std::string owed();
   /// For when the stage has settled.
   void finish();
   /// False while anything that was made on the PD is left.
@@ -72,6 +73,7 @@ class Server {
 
  private:
   [[nodiscard]] bool explains(int code);
+  [[nodiscard]] bool heard(const Home& home, int code);
   void on_error(const Error& error);
   void on_closed();
 
@@ -83,8 +85,9 @@ class Server {
   std::atomic<unsigned> throws_ = 0;
   std::atomic<unsigned> throws_heard_ = 0;
   std::atomic<unsigned> overruns_heard_ = 0;
-  std::atomic<unsigned> deaths_heard_ = 0;
 
+  std::mutex errors_mutex_;
+  std::vector<Error> lasting_errors_;
   std::mutex homes_mutex_;
   std::deque<Home> homes_;
   mutable std::shared_mutex handle_mutex_;  // Only keeps `destroy` from the other calls.

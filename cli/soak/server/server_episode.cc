@@ -191,8 +191,8 @@ void ServerEpisode::tear_down() {
   if (!dice_.one_in(4) || !setting_.may_hang_for_long) resume();
   // Otherwise the close races with the traffic and with the reports.
   if (!dice_.one_in(3)) {
-    if (!await("waiting for on_error", [this] { return server_.owed() == nullptr; })) {
-      stage_->violation(Count::uncontained, "the server was never told of a lasting fault");
+    if (!await("waiting for on_error", [this] { return server_.owed().empty(); })) {
+      stage_->violation(Count::uncontained, "on_error never heard of " + server_.owed());
     }
     await_rest();
   }
