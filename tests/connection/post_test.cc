@@ -196,6 +196,22 @@ TEST(PostTest, AfterAFailureInAChainEachRequestGetsItsTrueStatus) {
   expect_only_the_first_two_done(site, IBV_WC_REM_ACCESS_ERR);
 }
 
+TEST(PostTest, ARefusedRequestIsFlushedIfOneBeforeItThenFails) {
+  Site site(like(""));
+  const Endpoint near = site.connect().near;
+  site.rig.soft->hang();
+  ibv_sge buffer = site.word(0);
+  ibv_send_wr doomed = site.write_request(buffer, 1);
+  spoil_key(doomed);
+  ASSERT_FALSE(near.post(site.recorded(), doomed));
+  site.rig.soft->fail_call(1, ENOLINK, "ibv_post_send");
+  ASSERT_FALSE(site.write(near, 0, 2));
+  ASSERT_TRUE(eventually([&] { return site.rig.logged("it closes", "ibv_post_send"); }));
+
+  site.rig.soft->resume();
+  EXPECT_EQ(site.statuses(2), (Statuses{IBV_WC_REM_ACCESS_ERR, flushed}));
+}
+
 class ProviderPostTest : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Every, ProviderPostTest, ::testing::ValuesIn(every_provider()),
                          [](const auto& info) { return "like_" + info.param; });

@@ -286,6 +286,26 @@ TEST(SharedQueuesTest, AQueueThatFailsTakesOnlyItsOwnEndpointsAndIsReplaced) {
   EXPECT_EQ(site.statuses(3), (Statuses{IBV_WC_WR_FLUSH_ERR, IBV_WC_SUCCESS, IBV_WC_SUCCESS}));
 }
 
+TEST(SharedQueuesTest, ADeathClosesAQueueWhoseOverrunTheHostHasNotForwardedYet) {
+  const testing::SoftDevice soft;
+  const std::unique_ptr<ibv_pd, int (*)(ibv_pd*)> pd(testing::alloc_pd(soft.context()),
+                                                     testing::dealloc_pd);
+  Site site;
+  const SharedQueues queues(
+      *site.rig.runtime, site.rig.runtime->attach(soft.context()),
+      {.on_error = [&](const Error& error) { site.errors.add(error.code().value()); }});
+  const Endpoint endpoint = queues.open(site.complete({.create_qp = [&](ibv_qp_init_attr& wanted) {
+    return testing::create_qp(pd.get(), &wanted);
+  }}));
+  ASSERT_TRUE(site.rig.falls_asleep());
+  soft.overrun(endpoint.queue().cq());
+  soft.kill();
+
+  ASSERT_TRUE(eventually([&] { return queues.queues().empty(); }));
+  EXPECT_EQ(site.closed, 1);
+  EXPECT_EQ(site.errors.all(), std::vector{ENODEV});
+}
+
 TEST(SharedQueuesTest, AnIdleEndpointClosesWhenItsQpFails) {
   Site site(like(""));
   const Endpoint near = site.connect().near;

@@ -30,8 +30,9 @@ void Health::explain(const std::string& symptom) {
 }
 
 void Health::finish() const {
+  if (blamed_on_refusal_.empty() || saw_refusal_ || refusal_overtaken_) return;
   // The receives that cqrt posts by itself have no operation to tell of their refusal.
-  if (blamed_on_refusal_.empty() || saw_refusal_ || server_.refuses_receives) return;
+  if (server_.refuses_receives) return;
   server_.stage.violation(Count::uncontained,
                           name_ + ": no operation told of a refusal, but " + blamed_on_refusal_);
 }

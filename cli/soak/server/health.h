@@ -39,6 +39,11 @@ class Health {
   void explain(const std::string& symptom);
   /// Enters a completion that tells of the refusal which the device was asked for.
   void note_refusal() { saw_refusal_ = true; }
+  /// Enters a request that the device took and that then failed. If there is a reason for that
+  /// besides a refusal, a refused request behind it is flushed like any other.
+  void note_failure() {
+    if (reasons() > 1) refusal_overtaken_ = true;
+  }
   void finish() const;
 
   /// The adapter was hung while it closed, and so may never have flushed it.
@@ -53,6 +58,7 @@ class Health {
   std::atomic<unsigned> reasons_ = 0;
   std::atomic<bool> doomed_ = false;
   std::atomic<bool> saw_refusal_ = false;
+  std::atomic<bool> refusal_overtaken_ = false;
   std::mutex mutex_;
   std::string blamed_on_refusal_;
 };

@@ -68,6 +68,9 @@ void Side::judge_status(const ibv_wc& completion, Time deadline, bool must_miss)
     if (static_cast<int>(completion.vendor_err) <= 0) {
       violation(Count::wrong_statuses, "a refusal came without its errno value");
     }
+  } else if (completion.status != IBV_WC_WR_FLUSH_ERR &&
+             completion.status != IBV_WC_RESP_TIMEOUT_ERR) {
+    health.note_failure();
   }
   health.explain(std::string("an operation failed: ") + status);
 }
