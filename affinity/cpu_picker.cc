@@ -22,6 +22,22 @@ CpuPicker::CpuPicker(const Topology& topology) : topology_(topology) {
       if (first) ++room->physicals;
     }
   }
+  for (const Claim& claim : topology.claims) note(claim);
+}
+
+void CpuPicker::note(const Claim& claim) {
+  const Cpu* cpu = topology_.find_cpu(claim.cpu);
+  if (cpu == nullptr) return;
+  if (cpu->allowed) {
+    Slot& slot = slot_of(claim.cpu);
+    occupy(slot);
+    ++(claim.for_worker ? slot.claimed_workers : slot.claimed_cores);
+  } else if (const auto shared = physical_threads_.find(cpu->physical);
+             shared != physical_threads_.end() && shared->second++ == 0) {
+    // It is the SMT sibling of an allowed CPU.
+    --caches_[cpu->cache].physicals;
+    --nodes_[cpu->numa].physicals;
+  }
 }
 
 void CpuPicker::take_core(unsigned cpu, unsigned workers) {
@@ -64,7 +80,7 @@ unsigned CpuPicker::pick_core(const Locality& locality, unsigned workers,
     const Room& cache = *each.cache;
     const int spare_physicals = cache.physicals - cache.promised - threads;
     const bool cache_of_cpu0 = cpu0 != nullptr && cpu0->allowed && each.cpu->cache == cpu0->cache;
-    return std::tuple(each.cores, each.workers,
+    return std::tuple(each.cores, each.workers, each.claimed_cores, each.claimed_workers,
                       // Workers that may not leave this node need what is left of it.
                       each.node->cpus <= each.node->promised, distances.at(each.cpu->numa),
                       // Workers whose CPUs are named cannot follow the core, so it follows them.
@@ -90,6 +106,7 @@ unsigned CpuPicker::pick_worker(const Locality& locality, unsigned core_cpu) {
     const bool other_cache = each.cache != core.cache;
     // Sharing a CPU with a core would hold up every queue of that core, so it comes last.
     return std::tuple(each.cores > 0, each.cores + each.workers,  //
+                      each.claimed_cores, each.claimed_workers,   //
                       distances.at(each.cpu->numa),               //
                       other_cache, other_cache && each.cache->cpus <= each.cache->promised,
                       *each.physical_threads,  //
@@ -108,7 +125,7 @@ CpuPicker::Slot& CpuPicker::slot_of(unsigned cpu) {
 
 void CpuPicker::occupy(Slot& slot) {
   for (Room* room : {slot.cache, slot.node}) {
-    if (slot.cores + slot.workers == 0) --room->cpus;
+    if (slot.cores + slot.workers + slot.claimed_cores + slot.claimed_workers == 0) --room->cpus;
     if (*slot.physical_threads == 0) --room->physicals;
   }
   ++*slot.physical_threads;

@@ -46,8 +46,11 @@ class CpuPicker {
     bool beside_cpu0;  // CPU 0 or its SMT sibling.
     unsigned cores = 0;
     unsigned workers = 0;
+    unsigned claimed_cores = 0;  // By other runtimes, as are the next.
+    unsigned claimed_workers = 0;
   };
 
+  void note(const Claim& claim);
   Slot& slot_of(unsigned cpu);
   static void occupy(Slot& slot);
   [[nodiscard]] std::map<unsigned, unsigned> distances_from(

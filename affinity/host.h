@@ -30,4 +30,7 @@ class Host {
 /// the caller. Empty if there is no such thread.
 std::vector<unsigned> affinity_of_thread(int thread = 0);
 
+/// Binds another thread to one CPU. False if the kernel refuses.
+bool pin_thread(int thread, unsigned cpu);
+
 }  // namespace cqrt::affinity

@@ -26,6 +26,14 @@ std::vector<unsigned> Topology::allowed_cpus() const {
   return ids;
 }
 
+std::vector<unsigned> Topology::cpuset() const {
+  std::vector<unsigned> ids;
+  for (const Cpu& cpu : cpus) {
+    if (cpu.allowed || cpu.left_out) ids.push_back(cpu.id);
+  }
+  return ids;
+}
+
 std::vector<unsigned> Topology::cpus_of_node(unsigned numa) const {
   std::vector<unsigned> ids;
   for (const Cpu& cpu : cpus) {

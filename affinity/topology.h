@@ -19,6 +19,16 @@ struct Cpu {
   unsigned slowness = 0;  ///< 0 for the fastest kind of core on a hybrid CPU.
   bool has_l3 = false;
   bool allowed = true;
+  bool left_out = false;  ///< Not allowed, although the cgroup's cpuset has it.
+};
+
+/// A runtime's word that it has a thread on a CPU.
+struct Claim {
+  unsigned cpu = 0;
+  bool for_worker = false;       ///< Otherwise it is for a core.
+  std::optional<int> process{};  ///< Empty if it is outside this PID namespace.
+
+  bool operator==(const Claim&) const = default;
 };
 
 struct NumaNode {
@@ -38,10 +48,13 @@ struct Topology {
   std::vector<Adapter> adapters{};
   bool lists_adapters = true;     ///< False for a description that leaves devices out.
   std::optional<double> quota{};  ///< The cgroup's limit, in CPUs.
+  std::vector<Claim> claims{};    ///< Those of other runtimes.
 
   [[nodiscard]] const Cpu* find_cpu(unsigned id) const;
   [[nodiscard]] const Adapter* find_adapter(std::string_view name) const;
   [[nodiscard]] std::vector<unsigned> allowed_cpus() const;
+  /// Those that are allowed, and those that are left out.
+  [[nodiscard]] std::vector<unsigned> cpuset() const;
   [[nodiscard]] std::vector<unsigned> cpus_of_node(unsigned numa) const;
   /// From the nearest of `from`; 0 if that is empty.
   [[nodiscard]] unsigned distance(const std::vector<unsigned>& from, unsigned to) const;

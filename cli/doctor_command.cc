@@ -60,7 +60,9 @@ int run(const Arguments& arguments) {
                       .open_files = soft_limit(RLIMIT_NOFILE),
                       .open_fault = open_fault,
                       .provider = provider_of};
-  const std::vector<Finding> findings = run_checks(make_report(arguments.request), system);
+  // The daemon in question may be running, and its own claims would move its plan elsewhere.
+  const PlanReport report = make_report(arguments.request, Claims::ignored);
+  const std::vector<Finding> findings = run_checks(report, system);
   std::cout << (arguments.json ? findings_as_json(findings) : findings_as_text(findings));
   if (has_failure(findings)) throw std::runtime_error("a check failed; its cure is in the report");
   return exit_done;

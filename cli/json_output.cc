@@ -54,6 +54,12 @@ std::string plan_as_json(const PlanReport& report) {
   for (std::size_t index = 0; index < report.plan.cores.size(); ++index) {
     cores.push_back(core_as_json(report, index));
   }
+  Json claims = Json::array();
+  for (const affinity::Claim& claim : report.topology.claims) {
+    claims.push_back({{"cpu", claim.cpu},
+                      {"thread", claim.for_worker ? "worker" : "core"},
+                      {"pid", claim.process ? Json(*claim.process) : Json()}});
+  }
   const Config& config = report.config;
   return print({
       {"cores", cores},
@@ -62,6 +68,7 @@ std::string plan_as_json(const PlanReport& report) {
       {"stats_socket", text_or_null(config.stats_socket)},
       {"allowed_cpus", report.topology.allowed_cpus()},
       {"cpu_quota", report.topology.quota ? Json(*report.topology.quota) : Json()},
+      {"claims", claims},
       {"warnings", report.plan.warnings},
   });
 }

@@ -16,7 +16,7 @@ struct Arguments {
 };
 
 int run(const Arguments& arguments) {
-  const PlanReport report = make_report(arguments.request);
+  const PlanReport report = make_report(arguments.request, Claims::avoided);
   std::cout << (arguments.json ? plan_as_json(report) : draw_plan(report)) << std::flush;
   for (const std::string& warning : report.plan.warnings) {
     std::cerr << "cqrt: warning: " << warning << '\n';

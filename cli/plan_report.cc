@@ -5,9 +5,11 @@
 
 #include <algorithm>
 
+#include "affinity/claims.h"
 #include "affinity/discovery.h"
 #include "affinity/host.h"
 #include "runtime/base/text.h"
+#include "runtime/config/allowed_cpus.h"
 #include "runtime/config/placement.h"
 #include "runtime/config/planner.h"
 #include "runtime/config/reader.h"
@@ -68,12 +70,14 @@ std::vector<Option> PlanRequest::config_options() {
   };
 }
 
-PlanReport make_report(const PlanRequest& request) {
+PlanReport make_report(const PlanRequest& request, Claims claims) {
   const bool local = request.topology.empty();
   PlanReport report;
   report.topology =
       local ? detail::read_host().topology() : affinity::describe_machine(request.topology);
   report.config = load(request, report.topology);
+  report.topology = detail::with_allowed_cpus(report.topology, report.config);
+  if (local && claims == Claims::avoided) report.topology.claims = affinity::read_claims();
   report.plan = detail::make_plan(report.topology, report.config);
   if (local) {
     for (const std::string& device : devices_in_use(report)) add_vectors(device, report);

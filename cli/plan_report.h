@@ -35,7 +35,9 @@ struct PlanRequest {
   std::vector<Option> config_options();
 };
 
+enum class Claims : bool { ignored, avoided };
+
 /// Throws UsageError for a faulty config or topology.
-PlanReport make_report(const PlanRequest& request);
+PlanReport make_report(const PlanRequest& request, Claims claims);
 
 }  // namespace cqrt::cli

@@ -22,7 +22,7 @@ struct Branch {
   std::vector<Branch> children{};
 };
 
-/// What runs on each CPU.
+/// What runs on each CPU, in this runtime and then in others.
 using Threads = std::map<unsigned, std::vector<std::string>>;
 
 // NOLINTNEXTLINE(misc-no-recursion): the tree is three levels deep.
@@ -68,6 +68,16 @@ Threads threads_of(const PlanReport& report) {
     for (const unsigned cpu : report.plan.cores[cores.front()].workers) {
       threads[cpu].push_back(worker);
     }
+  }
+  std::map<unsigned, bool> used;
+  for (const affinity::Claim& claim : report.topology.claims) {
+    const affinity::Cpu* cpu = report.topology.find_cpu(claim.cpu);
+    if (cpu == nullptr || !cpu->allowed) continue;
+    const bool shared = used.try_emplace(claim.cpu, threads.contains(claim.cpu)).first->second;
+    threads[claim.cpu].push_back(fmt::format(
+        "{}: claimed for a {} of {}", shared ? "shared" : "avoided",
+        claim.for_worker ? "worker" : "core",
+        claim.process ? fmt::format("process {}", *claim.process) : "another container"));
   }
   return threads;
 }

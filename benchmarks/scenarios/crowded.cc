@@ -20,7 +20,8 @@ std::unique_ptr<Subject<Flow>> make_crowd(const Trial& trial, Setup setup) {
 }  // namespace
 
 Sample measure_crowded(const Trial& trial) {
-  const Setup setup = trial.testbed.setup();
+  Setup setup = trial.testbed.setup();
+  setup.config.allowed_cpus = AllowedCpus::mask;
   const ScopedPin as_under_taskset(setup.cpus.front());
   Rig<Flow> rig(trial, 1, make_crowd(trial, setup));
   auto& stream = rig.add<Stream>(0, 1U);

@@ -88,8 +88,10 @@ void Testbed::plan(Config config) {
 
   const std::vector<Core> configured = plan_cores(config);
   const Core& first = configured.front();
-  std::vector<Core> all =
-      plan_cores({.device = config.device, .log_level = LogLevel::error, .all_cores = true});
+  std::vector<Core> all = plan_cores({.device = config.device,
+                                      .log_level = LogLevel::error,
+                                      .all_cores = true,
+                                      .allowed_cpus = config.allowed_cpus});
   std::stable_partition(all.begin(), all.end(),
                         [&first](const Core& core) { return core.numa() == first.numa(); });
 

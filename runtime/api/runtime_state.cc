@@ -1,5 +1,7 @@
 #include "runtime/api/runtime_state.h"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <climits>
@@ -22,6 +24,10 @@ constexpr Duration waiters_grace = std::chrono::milliseconds(200);
 /// For a core whose CPU is not known: the pages land where the host first polls.
 std::shared_ptr<void> allocate_anywhere(std::size_t bytes) {
   return affinity::allocate_pages(bytes, std::nullopt);
+}
+
+bool has_own_cores(const Config& config, const RuntimeOptions& options) {
+  return options.host_cores == 0 || config.all_cores || !config.cores.empty();
 }
 
 void check_queue_options(const QueueOptions& options, const DeviceState& device,
@@ -60,18 +66,19 @@ void check_queue_options(const QueueOptions& options, const DeviceState& device,
 RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
     : config_(config),
       options_(std::move(options)),
-      placement_(config),
+      placement_(config, has_own_cores(config, options_)),
       services_(std::make_shared<Services>(config.log_level, options_.on_log,
                                            [this] { watchdog_.start(); })),
       retirements_(std::make_shared<Retirements>(services_, config.stall_limit)),
       closer_(services_, registry_),
+      pins_(services_->log),
       watchdog_(*services_, registry_, config.stall_limit),
       housekeeper_(*services_) {
   if (options_.host_cores > most_host_cores) {
     throw make_error(EINVAL, "runtime: host_cores is " + std::to_string(options_.host_cores) +
                                  "; use 0 to " + std::to_string(most_host_cores));
   }
-  if (options_.host_cores == 0 || config.all_cores || !config.cores.empty()) {
+  if (has_own_cores(config, options_)) {
     for (const CorePlan& plan : placement_.plan().cores) add_core(plan, /*host_driven=*/false);
   }
   const CorePlan host_plan{.group = "host",
@@ -83,6 +90,7 @@ RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
   for (unsigned count = 0; count < options_.host_cores; ++count) {
     add_core(host_plan, /*host_driven=*/true);
   }
+  if (has_own_cores(config, options_)) watchdog_.add_chore([this] { pins_.look(); });
   introduce_neighbours(cores_);
   link_->runtime = this;
 }
@@ -133,17 +141,21 @@ void RuntimeState::start() {
     stats_server_ = std::make_unique<StatsServer>(
         config_.stats_socket, *services_, [this] { return stats(); }, unpin);
   }
-  for (const auto& entry : pools_) {
-    entry.second->start([this](unsigned cpu) { placement_.pin_this_thread(cpu); });
-  }
+  std::vector<PinKeeper::Pin> pins;  // The threads start one at a time.
+  const auto pin = [&](unsigned cpu) {
+    placement_.pin_this_thread(cpu);
+    pins.push_back({gettid(), cpu});
+  };
+  for (const auto& entry : pools_) entry.second->start(pin);
   for (const auto& core : cores_) {
     if (core->host_driven()) continue;
-    core->start([&] { placement_.pin_this_thread(core->plan().cpu); });
+    core->start([&] { pin(core->plan().cpu); });
     std::erase(without_thread_, core.get());
     services().log.write(LogLevel::debug,
                          core->label() + " runs on CPU " + std::to_string(core->plan().cpu) +
                              " with " + std::to_string(core->plan().workers.size()) + " workers");
   }
+  pins_.keep(std::move(pins));
 }
 
 void RuntimeState::stop() {
@@ -152,6 +164,7 @@ void RuntimeState::stop() {
     const std::lock_guard lock(link_->mutex);
     link_->runtime = nullptr;
   }
+  pins_.keep({});
   for (const auto& core : cores_) core->stop();
   for (const auto& entry : pools_) entry.second->stop();
   stats_server_.reset();  // Only now, so that `cqrt top` can show what holds up a shutdown.

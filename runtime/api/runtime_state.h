@@ -12,6 +12,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/api/pin_keeper.h"
 #include "runtime/base/housekeeper.h"
 #include "runtime/config/placement.h"
 #include "runtime/core/core_state.h"
@@ -78,6 +79,7 @@ class RuntimeState {
   const std::shared_ptr<RuntimeLink> link_ = std::make_shared<RuntimeLink>();
   QueueRegistry registry_;
   Closer closer_;
+  PinKeeper pins_;
   Watchdog watchdog_;
   Housekeeper housekeeper_;
   std::map<unsigned, std::unique_ptr<Pool>> pools_;  // By CorePlan::pool.

@@ -4,17 +4,39 @@
 
 #include <algorithm>
 #include <new>
+#include <set>
 
 #include "affinity/adapters.h"
+#include "affinity/claims.h"
 #include "affinity/cpu_list.h"
 #include "affinity/host.h"
 #include "affinity/interrupts.h"
 #include "affinity/memory.h"
 #include "runtime/base/errors.h"
+#include "runtime/config/allowed_cpus.h"
 #include "runtime/config/planner.h"
 #include "runtime/config/schema.h"
 
 namespace cqrt::detail {
+namespace {
+
+/// One for each CPU that has a core, and one for each that has a worker.
+std::vector<affinity::Claim> claims_of(const Plan& plan) {
+  std::set<unsigned> cores;
+  std::set<unsigned> pools;
+  std::set<unsigned> workers;
+  for (const CorePlan& core : plan.cores) {
+    cores.insert(core.cpu);
+    if (pools.insert(core.pool).second) workers.insert(core.workers.begin(), core.workers.end());
+  }
+  std::vector<affinity::Claim> claims;
+  claims.reserve(cores.size() + workers.size());
+  for (const unsigned cpu : cores) claims.push_back({.cpu = cpu});
+  for (const unsigned cpu : workers) claims.push_back({.cpu = cpu, .for_worker = true});
+  return claims;
+}
+
+}  // namespace
 
 affinity::Host read_host() {
   try {
@@ -26,17 +48,30 @@ affinity::Host read_host() {
 }
 
 struct Placement::Machine {
-  explicit Machine(Config wanted)
-      : config(std::move(wanted)), plan(make_plan(host.topology(), config)) {}
+  Machine(Config wanted, bool starts_threads)
+      : config(std::move(wanted)), topology(with_allowed_cpus(host.topology(), config)) {
+    if (!starts_threads) {
+      plan = make_plan(topology, config);
+      return;
+    }
+    claims.emplace([this](std::vector<affinity::Claim> others) {
+      topology.claims = std::move(others);
+      plan = make_plan(topology, config);
+      return claims_of(plan);
+    });
+  }
 
-  [[nodiscard]] bool has_several_nodes() const { return host.topology().nodes.size() > 1; }
+  [[nodiscard]] bool has_several_nodes() const { return topology.nodes.size() > 1; }
 
   affinity::Host host = read_host();
   Config config;
+  affinity::Topology topology;
   Plan plan;
+  std::optional<affinity::Claims> claims;
 };
 
-Placement::Placement(const Config& config) : machine_(std::make_unique<Machine>(config)) {}
+Placement::Placement(const Config& config, bool starts_threads)
+    : machine_(std::make_unique<Machine>(config, starts_threads)) {}
 
 Placement::~Placement() = default;
 
@@ -55,14 +90,14 @@ void Placement::pin_this_thread(unsigned cpu) const {
 void Placement::unpin_this_thread() const noexcept {
   try {
     // If the cpuset has shrunk since, the kernel grants what is left of it, which will do.
-    static_cast<void>(machine_->host.bind_this_thread(machine_->host.topology().allowed_cpus()));
+    static_cast<void>(machine_->host.bind_this_thread(machine_->topology.allowed_cpus()));
   } catch (const std::bad_alloc&) {
     // The thread still works where it is.
   }
 }
 
 DevicePlacement Placement::place_device(const std::string& name, unsigned vectors) const {
-  const affinity::Topology& topology = machine_->host.topology();
+  const affinity::Topology& topology = machine_->topology;
   DevicePlacement placement;
   std::vector<affinity::VectorRoute> routes(std::max(vectors, 1U));
   if (name != schema::soft_device) {

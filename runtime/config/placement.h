@@ -30,8 +30,9 @@ struct DevicePlacement {
 /// Thread: any.
 class Placement {
  public:
-  /// Throws Error if the config is faulty or does not fit the CPUs that are allowed.
-  explicit Placement(const Config& config);
+  /// Throws Error if the config is faulty or does not fit the CPUs that are allowed. With
+  /// `starts_threads`, it claims the CPUs of the plan for as long as it lives.
+  explicit Placement(const Config& config, bool starts_threads = true);
   ~Placement();
 
   [[nodiscard]] const Plan& plan() const;

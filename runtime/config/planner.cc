@@ -7,6 +7,7 @@
 
 #include "affinity/cpu_picker.h"
 #include "runtime/base/text.h"
+#include "runtime/config/allowed_cpus.h"
 #include "runtime/config/faults.h"
 #include "runtime/config/validate.h"
 #include "runtime/config/warnings.h"
@@ -149,7 +150,8 @@ void add_cores(const Topology& topology, const Config& config, const Assignment&
 
 }  // namespace
 
-Plan make_plan(const Topology& topology, const Config& config) {
+Plan make_plan(const Topology& machine, const Config& config) {
+  const Topology topology = with_allowed_cpus(machine, config);
   Faults faults(config);
   validate(config, faults);
   validate_on(topology, config, faults);
@@ -169,7 +171,7 @@ Plan make_plan(const Topology& topology, const Config& config) {
 
   Plan plan;
   for (const Assignment& each : assignments) add_cores(topology, config, each, plan);
-  plan.warnings = warnings_about(topology, plan);
+  plan.warnings = warnings_about(topology, config, plan);
   return plan;
 }
 

@@ -13,7 +13,7 @@ namespace cqrt::detail {
 
 /// Decides where every thread goes. It looks at nothing but its arguments. Throws an Error that
 /// lists every fault of the config, on this machine or on any.
-Plan make_plan(const affinity::Topology& topology, const Config& config);
+Plan make_plan(const affinity::Topology& machine, const Config& config);
 
 /// The completion vector of each core on a device that has one of `routes` for each vector. Throws
 /// Error, with the range, if the config names a vector that the device lacks.

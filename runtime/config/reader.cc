@@ -10,6 +10,7 @@
 #include "runtime/base/errors.h"
 #include "runtime/base/owned_fd.h"
 #include "runtime/base/text.h"
+#include "runtime/config/allowed_cpus.h"
 #include "runtime/config/spelling.h"
 #include "runtime/config/validate.h"
 #include "runtime/config/yaml_fields.h"
@@ -42,6 +43,7 @@ class Reader {
     if (!fields.is_off("stats_socket")) {
       config_.stats_socket = fields.text("stats_socket", schema::max_socket_bytes);
     }
+    read_allowed_cpus(fields);
     read_cores(fields);
   }
 
@@ -103,6 +105,20 @@ class Reader {
                     "adapters count whole microseconds; round it");
     }
     return count ? std::optional(Moderation{*count, microseconds}) : std::nullopt;
+  }
+
+  void read_allowed_cpus(const YamlFields& fields) {
+    constexpr std::string_view key = "allowed_cpus";
+    const YamlNode* value = fields.find(key);
+    if (value == nullptr || fields.is_word(key, "mask")) return;
+    if (fields.is_word(key, "cgroup")) {
+      config_.allowed_cpus = AllowedCpus::cgroup;
+    } else if (const std::string_view text = trim(value->text);
+               text.size() > 1 && text.find_first_of("0123456789") == std::string_view::npos) {
+      fields.refuse(key, *value, "use mask, cgroup, or a list of CPUs like 2-3,8");
+    } else if (auto cpus = fields.cpus(key); !cpus.empty()) {
+      config_.allowed_cpus = std::move(cpus);
+    }
   }
 
   void read_cores(const YamlFields& fields) {
@@ -216,7 +232,7 @@ Config read_config(const ConfigText& text, std::string_view section,
   Config config = source->as_read;
   config.source = source;
   validate(config, faults);
-  if (machine != nullptr) validate_on(*machine, config, faults);
+  if (machine != nullptr) validate_on(with_allowed_cpus(*machine, config), config, faults);
   faults.throw_if_any();
   return config;
 }

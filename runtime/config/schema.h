@@ -11,7 +11,7 @@ namespace cqrt::detail::schema {
 
 inline constexpr auto top_keys = std::to_array<std::string_view>(
     {"version", "device", "wait", "max_spin", "budget", "ack_batch", "moderation", "log_level",
-     "stall_limit", "stats_socket", "cores"});
+     "stall_limit", "stats_socket", "allowed_cpus", "cores"});
 inline constexpr auto entry_keys = std::to_array<std::string_view>(
     {"group", "cpus", "numa", "near", "count", "workers", "worker_cpus", "pool", "wait", "max_spin",
      "budget", "ack_batch", "moderation", "vector"});
@@ -20,6 +20,7 @@ inline constexpr auto moderation_keys = std::to_array<std::string_view>({"count"
 // Each in the order of its enum.
 inline constexpr auto wait_modes = std::to_array<std::string_view>({"adaptive", "event", "busy"});
 inline constexpr auto pool_modes = std::to_array<std::string_view>({"per_core", "shared"});
+inline constexpr auto cpu_sources = std::to_array<std::string_view>({"mask", "cgroup"});
 inline constexpr auto log_levels =
     std::to_array<std::string_view>({"trace", "debug", "info", "warning", "error", "off"});
 

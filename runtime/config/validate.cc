@@ -167,9 +167,14 @@ void check_cpus_available(const Topology& topology, const Config& config, Faults
   for_each_cpu_list(config, [&](const Setting& setting, const std::vector<unsigned>& cpus) {
     std::vector<unsigned> absent;
     std::vector<unsigned> forbidden;
+    std::vector<unsigned> left_out;
     for (const unsigned id : cpus) {
       const affinity::Cpu* cpu = topology.find_cpu(id);
-      if (cpu == nullptr || !cpu->allowed) (cpu == nullptr ? absent : forbidden).push_back(id);
+      if (cpu == nullptr) {
+        absent.push_back(id);
+      } else if (!cpu->allowed) {
+        (cpu->left_out ? left_out : forbidden).push_back(id);
+      }
     }
     const auto refuse = [&](const std::vector<unsigned>& which, std::string_view why) {
       if (which.empty()) return;
@@ -181,6 +186,9 @@ void check_cpus_available(const Topology& topology, const Config& config, Faults
     };
     refuse(absent, "offline, or not in the machine");
     refuse(forbidden, "outside the process's affinity mask or cpuset");
+    refuse(left_out, std::holds_alternative<AllowedCpus>(config.allowed_cpus)
+                         ? "outside the process's affinity mask; 'allowed_cpus: cgroup' lifts that"
+                         : "not in allowed_cpus");
   });
 }
 
@@ -197,6 +205,9 @@ void validate(const Config& config, Faults& faults) {
   top.keyword("log_level", config.log_level, schema::log_levels);
   top.duration("stall_limit", config.stall_limit, schema::stall_limit);
   top.text("stats_socket", config.stats_socket, schema::max_socket_bytes);
+  if (const auto* source = std::get_if<AllowedCpus>(&config.allowed_cpus)) {
+    top.keyword("allowed_cpus", *source, schema::cpu_sources);
+  }
   if (config.all_cores && !config.cores.empty()) {
     top.fault("cores", "all_cores contradicts the entries in cores: keep one of them");
   }
@@ -226,6 +237,13 @@ void validate(const Config& config, Faults& faults) {
 
 void validate_on(const Topology& topology, const Config& config, Faults& faults) {
   if (topology.allowed_cpus().empty()) {
+    if (const auto* list = std::get_if<std::vector<unsigned>>(&config.allowed_cpus)) {
+      faults.add(config, {std::nullopt, "allowed_cpus"},
+                 fmt::format("allowed_cpus is {}: name some of {}, which the cgroup's cpuset holds",
+                             list->empty() ? "empty" : format_cpu_list(*list),
+                             name_list("CPU", topology.cpuset())));
+      return;
+    }
     faults.add({}, "no CPU of the machine is allowed: unset HWLOC_XMLFILE and HWLOC_SYNTHETIC");
     return;
   }

@@ -49,6 +49,26 @@ void warn_of_distance(const Topology& topology, const Plan& plan, Warnings& warn
   }
 }
 
+/// A mask of one physical core is what OMP_PROC_BIND, SPDK and `mpirun` leave the main thread with.
+void warn_of_pinned_host(const Topology& topology, const Config& config, Warnings& warnings) {
+  const bool picks =
+      config.cores.empty() || std::ranges::any_of(config.cores, [](const auto& entry) {
+        return entry.cpus.empty() || entry.workers.value_or(0) != 0;
+      });
+  if (!picks || !std::holds_alternative<AllowedCpus>(config.allowed_cpus)) return;
+  std::set<unsigned> physicals;
+  for (const affinity::Cpu& cpu : topology.cpus) {
+    if (cpu.allowed) physicals.insert(cpu.physical);
+  }
+  if (physicals.size() != 1 || topology.cpuset() == topology.allowed_cpus()) return;
+  const std::string mask = affinity::format_cpu_list(topology.allowed_cpus());
+  warnings.push_back(fmt::format(
+      "the main thread is pinned to {}, so cqrt's threads must share that with it, although the "
+      "cgroup allows {}: set 'allowed_cpus: cgroup' or list the CPUs there, or set "
+      "'allowed_cpus: {}' if this is what you want",
+      name_list("CPU", topology.allowed_cpus()), name_list("CPU", topology.cpuset()), mask));
+}
+
 /// The CPU of every thread.
 std::multiset<unsigned> threads_of(const Plan& plan) {
   std::multiset<unsigned> threads;
@@ -94,8 +114,9 @@ void warn_of_quota(double quota, const Plan& plan, std::size_t threads, Warnings
 
 }  // namespace
 
-Warnings warnings_about(const Topology& topology, const Plan& plan) {
+Warnings warnings_about(const Topology& topology, const Config& config, const Plan& plan) {
   Warnings warnings;
+  warn_of_pinned_host(topology, config, warnings);
   const std::multiset<unsigned> threads = threads_of(plan);
   warn_of_distance(topology, plan, warnings);
   warn_of_sharing(topology, threads, warnings);

@@ -9,6 +9,7 @@
 namespace cqrt::detail {
 
 /// What will work but cost speed, each with its cure.
-std::vector<std::string> warnings_about(const affinity::Topology& topology, const Plan& plan);
+std::vector<std::string> warnings_about(const affinity::Topology& topology, const Config& config,
+                                        const Plan& plan);
 
 }  // namespace cqrt::detail

@@ -10,6 +10,7 @@ namespace cqrt::detail {
 namespace {
 
 constexpr Duration shortest_period = std::chrono::milliseconds(1);
+constexpr Duration chore_period = std::chrono::seconds(1);
 constexpr unsigned closes_named_at_once = 8;
 
 }  // namespace
@@ -29,25 +30,28 @@ void Watchdog::watch(const Activity& activity, std::optional<unsigned> core) {
 // A host may outlive a shortage of memory, which therefore costs only reports.
 
 void Watchdog::start() noexcept {
-  if (limit_ <= Duration::zero()) return;
+  Duration period = chore_ ? chore_period : Duration::max();
+  if (limit_ > Duration::zero()) period = std::clamp(limit_ / 4, shortest_period, period);
+  if (period == Duration::max()) return;
   try {
-    services_.housekeeping.timers().after(std::max(limit_ / 4, shortest_period),
-                                          [this] { look(); });
+    services_.housekeeping.timers().after(period, [this] { look(); });
   } catch (const std::bad_alloc&) {
     services_.watchdog.turn_off();  // The next thread that wakes tries again.
   }
 }
 
 void Watchdog::look() noexcept {
-  const bool called = std::ranges::any_of(
-      threads_, [](const Thread& thread) { return thread.calls != thread.activity->calls(); });
+  const bool called =
+      limit_ > Duration::zero() && std::ranges::any_of(threads_, [](const Thread& thread) {
+        return thread.calls != thread.activity->calls();
+      });
   try {
     const Time now = Clock::now();
-    std::vector<Stuck> stuck;
-    for (Thread& thread : threads_) look_at(thread, now, stuck);
-    look_at_closes(now);
-    const std::lock_guard lock(stuck_mutex_);
-    stuck_ = std::move(stuck);
+    if (limit_ > Duration::zero()) look_for_stuck(now);
+    if (chore_ && now >= chore_due_) {
+      chore_due_ = now + chore_period;
+      chore_();
+    }
   } catch (const std::bad_alloc&) {
     // The next look finds the same.
   }
@@ -55,6 +59,14 @@ void Watchdog::look() noexcept {
   if (called || !runtime_idle()) return start();
   services_.watchdog.turn_off();
   if (!runtime_idle()) services_.watchdog.turn_on();  // A thread woke, and saw it still on.
+}
+
+void Watchdog::look_for_stuck(Time now) {
+  std::vector<Stuck> stuck;
+  for (Thread& thread : threads_) look_at(thread, now, stuck);
+  look_at_closes(now);
+  const std::lock_guard lock(stuck_mutex_);
+  stuck_ = std::move(stuck);
 }
 
 bool Watchdog::runtime_idle() const {

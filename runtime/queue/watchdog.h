@@ -3,10 +3,12 @@
 #include <cqrt/stats.h>
 
 #include <cstdint>
+#include <functional>
 #include <mutex>
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "runtime/base/activity.h"
@@ -18,14 +20,18 @@ namespace cqrt::detail {
 /// Reports callbacks that are stuck and closes that are waiting, while they still are. Each is
 /// logged when it passes the limit, and again whenever its time has doubled.
 ///
-/// Thread: the housekeeping thread's; `watch` before that starts, and `read` from any.
+/// Thread: the housekeeping thread's; `watch` and `add_chore` before that starts, and `read` from
+/// any.
 class Watchdog {
  public:
-  /// A zero limit turns it off.
+  /// A zero limit turns the reports off.
   Watchdog(Services& services, const QueueRegistry& registry, Duration limit);
 
   /// `core` is empty for a worker.
   void watch(const Activity& activity, std::optional<unsigned> core);
+  /// Runs `chore` about once a second until the runtime is idle, and so never wakes an idle one. It
+  /// may throw std::bad_alloc.
+  void add_chore(std::function<void()> chore) { chore_ = std::move(chore); }
   /// Looks regularly, until the runtime is idle.
   void start() noexcept;
 
@@ -53,6 +59,7 @@ class Watchdog {
   /// No thread that runs callbacks is awake, and no queue is closing.
   [[nodiscard]] bool runtime_idle() const;
   void look() noexcept;
+  void look_for_stuck(Time now);
   void look_at(Thread& thread, Time now, std::vector<Stuck>& stuck);
   [[nodiscard]] std::string describe(const Thread& thread, const QueueState* queue, unsigned core,
                                      Duration time) const;
@@ -61,6 +68,8 @@ class Watchdog {
   Services& services_;
   const QueueRegistry& registry_;
   const Duration limit_;
+  std::function<void()> chore_;
+  Time chore_due_{};
   std::vector<Thread> threads_;
   std::unordered_map<std::uint64_t, Duration> close_report_at_;  // By queue id.
   Time last_close_report_{};

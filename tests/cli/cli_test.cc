@@ -9,6 +9,7 @@
 #include <nlohmann/json.hpp>
 #include <thread>
 
+#include "affinity/claims.h"
 #include "affinity/host.h"
 #include "affinity/kernel_files.h"
 #include "cli/checks.h"
@@ -173,6 +174,28 @@ TEST_F(CommandTest, PlanObeysTheAffinityMaskExceptForAnotherMachine) {
     EXPECT_TRUE(here["workers"].empty());
     EXPECT_EQ(there["allowed_cpus"].size(), 32U);
   }).join();
+}
+
+TEST_F(CommandTest, PlanShowsTheClaimsOfThisMachineOnly) {
+  const unsigned cpu = affinity::affinity_of_thread().back();
+  const affinity::Claims claims([cpu](const auto&) { return std::vector{affinity::Claim{cpu}}; });
+  const json claim{{"cpu", cpu}, {"thread", "core"}, {"pid", getpid()}};
+
+  const json seen = json::parse(run({"plan", "--json"}).out)["claims"];
+  EXPECT_EQ(std::count(seen.begin(), seen.end(), claim), 1);
+  EXPECT_TRUE(json::parse(run({"plan", "--json", "--topology", xeon()}).out)["claims"].empty());
+}
+
+TEST(PlanTreeTest, ItSaysWhichClaimedCpusWereAvoidedAndWhichAreShared) {
+  PlanReport report{.topology = test::from_xml(test::two_socket_xeon())};
+  report.topology.claims = {{1, false, 70}, {2, true, {}}, {5, false, 71}, {5, true, 72}};
+  report.plan = detail::make_plan(report.topology, Config::parse("cores: [{cpus: 5}, {count: 1}]"));
+
+  EXPECT_TRUE(mentions(draw_plan(report),
+                       {"CPU 1 (SMT with 17)  avoided: claimed for a core of process 70",
+                        "CPU 2 (SMT with 18)  avoided: claimed for a worker of another container",
+                        "CPU 3 (SMT with 19)  core 1",
+                        "CPU 5 (SMT with 21)  shared: claimed for a worker of process 72"}));
 }
 
 TEST_F(CommandTest, UsersTextStaysText) {

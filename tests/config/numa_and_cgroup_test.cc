@@ -7,19 +7,23 @@
 #include <sched.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <csignal>
 #include <cstdlib>
 #include <fstream>
 #include <future>
 #include <thread>
 
+#include "affinity/claims.h"
 #include "affinity/host.h"
 #include "affinity/kernel_files.h"
 #include "runtime/config/placement.h"
 #include "tests/affinity/expect_text.h"
+#include "tests/support/waiting.h"
 
 namespace cqrt {
 namespace {
@@ -140,6 +144,44 @@ TEST_F(GuestTest, EveryCoreGetsAVectorThatSoftRoceAccepts) {
   }
 }
 
+/// The CPU of the first core of each of four processes, which all start their runtimes at once.
+Numbers cores_of_four_daemons(const Config& config) {
+  std::array<int, 2> gate{};
+  std::array<int, 2> answers{};
+  EXPECT_EQ(pipe(gate.data()) + pipe(answers.data()), 0);
+  std::array<pid_t, 4> daemons{};
+  for (pid_t& daemon : daemons) {
+    daemon = fork();
+    if (daemon != 0) continue;
+    close(gate[1]);
+    unsigned cpu = 0;
+    if (read(gate[0], &cpu, 1) != 0) _exit(1);
+    const Runtime runtime(config);
+    cpu = runtime.cores()[0].cpu().value();
+    if (write(answers[1], &cpu, sizeof cpu) > 0) pause();
+    _exit(1);
+  }
+  for (const int fd : {gate[0], gate[1], answers[1]}) close(fd);
+  Numbers cpus(daemons.size());
+  for (unsigned& cpu : cpus) EXPECT_GT(read(answers[0], &cpu, sizeof cpu), 0);
+  close(answers[0]);
+  for (const pid_t daemon : daemons) {
+    kill(daemon, SIGKILL);
+    waitpid(daemon, nullptr, 0);
+  }
+  std::sort(cpus.begin(), cpus.end());
+  return cpus;
+}
+
+TEST_F(GuestTest, FourDaemonsThatStartAtOnceTakeACpuEachAndLeaveNoClaimWhenKilled) {
+  for (unsigned round = 0; round < 3; ++round) {
+    EXPECT_EQ(cores_of_four_daemons({.cores = {{.count = 1}}}), (Numbers{0, 1, 2, 3}));
+    EXPECT_EQ(cores_of_four_daemons({}), (Numbers{0, 1, 2, 3}));
+  }
+  EXPECT_EQ(cores_of_four_daemons({.cores = {{.cpus = {2}}}}), Numbers(4, 2));
+  EXPECT_TRUE(affinity::read_claims().empty());
+}
+
 /// Moves the process into a new cgroup, below one whose limits it inherits.
 class CgroupTest : public GuestTest {
  protected:
@@ -194,6 +236,49 @@ TEST_F(CgroupTest, APinIsAnErrorOnceTheCpusetHasShrunk) {
 
   EXPECT_TRUE(mentions(refusal_of([&] { placement.pin_this_thread(3); }),
                        {"CPU 3", "the thread on CPUs 0-1", "cpuset"}));
+}
+
+TEST_F(CgroupTest, PinsOutlastARewrittenCpusetAndTheLossOfOneIsReported) {
+  write(pod + "/cpuset.cpus", "0-3");
+  test::Journal<std::string> log;
+  Runtime runtime(Config::parse("{stall_limit: off, cores: [{cpus: 1, worker_cpus: 2}]}"),
+                  {.on_log = [&](LogLevel, std::string_view line) { log.add(std::string(line)); }});
+  const auto comes_to = [&](const Numbers& pinned, const char* line) {
+    return test::eventually([&] {
+      runtime.cores()[0].post([] {});  // An idle runtime does not look.
+      return pinned_threads() == pinned &&
+             (line == nullptr || std::ranges::any_of(log.all(), [&](const std::string& each) {
+                return each.starts_with(line);
+              }));
+    });
+  };
+
+  write(pod + "/cpuset.cpus", "0-2");
+  EXPECT_TRUE(comes_to({1, 2}, nullptr));  // Since Linux 6.2, the kernel keeps these pins.
+  write(pod + "/cpuset.cpus", "2-3");
+  EXPECT_TRUE(comes_to({2}, "threads have lost their pin to CPU 1, and run on CPUs 2-3"));
+  write(pod + "/cpuset.cpus", "0-3");
+  EXPECT_TRUE(comes_to({1, 2}, "threads are pinned to CPU"));
+}
+
+TEST_F(CgroupTest, AllowedCpusFreesTheRuntimeFromAPinnedMainThreadWithinTheCpuset) {
+  write(pod + "/cpuset.cpus", "0-2");
+  const affinity::Host host;
+  ASSERT_FALSE(host.bind_this_thread({0}));
+  std::string warnings;
+  const auto on_log = [&](LogLevel, std::string_view line) { warnings += line; };
+  EXPECT_EQ(Runtime({.wait = WaitMode::busy}, {.on_log = on_log}).cores()[0].cpu(), 0U);
+  EXPECT_TRUE(mentions(warnings, {"pinned to CPU 0", "the cgroup allows CPUs 0-2"}));
+  {
+    Runtime runtime(Config::parse("{allowed_cpus: cgroup, cores: [{cpus: 2, workers: 1}]}"));
+    EXPECT_EQ(sight_handler(runtime, 0, Dispatch::core).mask, Numbers{2});
+    EXPECT_EQ(sight_handler(runtime, 0, Dispatch::pool).mask, Numbers{1});
+    EXPECT_EQ(pinned_threads(), (Numbers{0, 1, 2})) << "the main thread keeps its pin";
+  }
+  EXPECT_EQ(Runtime(Config::parse("{allowed_cpus: 2-3, cores: all}")).cores().size(), 1U);
+
+  write(top + "/cgroup.procs", "0");
+  EXPECT_FALSE(host.bind_this_thread({0, 1, 2, 3}));
 }
 
 TEST_F(CgroupTest, ARealQuotaLimitsTheThreadsAndExplicitNumbersWinWithAWarning) {

@@ -4,16 +4,20 @@
 #include <cqrt/testing.h>
 #include <gtest/gtest.h>
 #include <oneapi/tbb/parallel_for.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <atomic>
+#include <future>
 #include <mutex>
 #include <set>
 #include <thread>
 
+#include "affinity/claims.h"
 #include "affinity/host.h"
 #include "runtime/config/placement.h"
 #include "tests/affinity/expect_text.h"
+#include "tests/support/waiting.h"
 
 namespace cqrt {
 namespace {
@@ -73,6 +77,71 @@ TEST(PlacementTest, ARuntimeRefusesAnUnknownDeviceAndACpuThatIsNotThere) {
   EXPECT_TRUE(
       mentions(refusal_of([] { Runtime({.device = "none0", .cores = {{.cpus = {8000}}}}); }),
                {"'none0': no such RDMA device", "CPU 8000 is not available"}));
+}
+
+TEST(PlacementTest, ARuntimeClaimsTheCpusOfItsOwnThreadsWhileItLives) {
+  const auto own_claims = [] {
+    std::vector<affinity::Claim> claims = affinity::read_claims();
+    std::erase_if(claims, [](const affinity::Claim& claim) { return claim.process != getpid(); });
+    return claims;
+  };
+  {
+    const Runtime runtime(quiet("cores: [{workers: 1}]"));
+    const Core& core = runtime.cores()[0];
+    const std::vector<affinity::Claim> expected{{core.cpu().value(), false, getpid()},
+                                                {core.workers()[0], true, getpid()}};
+    EXPECT_TRUE(std::ranges::is_permutation(own_claims(), expected));
+  }
+  const Runtime driven_by_the_host(quiet(""), {.host_cores = 1});
+  EXPECT_TRUE(own_claims().empty());
+}
+
+/// A runtime with one core, whose thread's mask the test changes as the kernel would.
+class PinTest : public ::testing::TestWithParam<const char*> {
+ protected:
+  void SetUp() override {
+    if (allowed.size() < 2) GTEST_SKIP() << "needs two CPUs";
+  }
+
+  void move_core_to(const Numbers& cpus) {
+    // It may be pinned again before the call has read the mask back.
+    on_core([&] { static_cast<void>(affinity::Host().bind_this_thread(cpus)); });
+  }
+  Numbers mask_of_core() {
+    Numbers mask;
+    on_core([&] { mask = affinity_of_thread(); });
+    return mask;
+  }
+  void on_core(const std::function<void()>& function) {
+    const auto task = std::make_shared<std::packaged_task<void()>>(function);
+    const std::future<void> done = task->get_future();
+    ASSERT_FALSE(runtime.cores()[0].post([task] { (*task)(); }));
+    done.wait();
+  }
+
+  const Numbers allowed = affinity_of_thread();
+  test::Journal<std::string> log;
+  Runtime runtime{Config::parse(std::string("cores: [{count: 1}]\nstall_limit: ") + GetParam()),
+                  {.on_log = [this](LogLevel, std::string_view line) {
+                    if (mentions(std::string(line), {" pin"})) log.add(std::string(line));
+                  }}};
+  const unsigned cpu = runtime.cores()[0].cpu().value();
+};
+INSTANTIATE_TEST_SUITE_P(WithStallLimit, PinTest, ::testing::Values("1s", "off", "1h"),
+                         [](const auto& info) { return std::string(info.param); });
+
+TEST_P(PinTest, AThreadThatIsMovedAwayIsLeftThereAndPinnedAgainOnceItsMaskHasItsCpu) {
+  const unsigned other = allowed[allowed[0] == cpu ? 1 : 0];
+  move_core_to({other});
+  ASSERT_TRUE(test::eventually([&] { return !mask_of_core().empty() && log.size() != 0; }));
+  EXPECT_TRUE(mentions(log.at(0), {"lost their pin to CPU " + std::to_string(cpu),
+                                   "run on CPU " + std::to_string(other)}));
+  EXPECT_EQ(mask_of_core(), Numbers{other});
+
+  move_core_to(allowed);
+  ASSERT_TRUE(test::eventually([&] { return mask_of_core() == Numbers{cpu}; }));
+  ASSERT_TRUE(log.reaches(2));
+  EXPECT_TRUE(mentions(log.at(1), {"pinned to CPU " + std::to_string(cpu) + " again"}));
 }
 
 #ifdef __SANITIZE_THREAD__

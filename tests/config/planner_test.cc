@@ -67,6 +67,89 @@ TEST(PlannerTest, TheDefaultIsOneCoreWithAWorkerIfASecondCpuIsAllowed) {
   EXPECT_EQ(layout(xeon(), "cores: [{group: a}]"), "1");
 }
 
+/// The plans of that many runtimes, each of which starts while those before it run.
+std::string layouts_in_turn(Topology topology, const std::string& yaml, unsigned runtimes) {
+  std::string text;
+  for (; runtimes != 0; --runtimes) {
+    const Plan next = plan(topology, yaml);
+    for (const CorePlan& core : next.cores) {
+      topology.claims.push_back({.cpu = core.cpu});
+      for (const unsigned cpu : core.workers) topology.claims.push_back({cpu, true});
+    }
+    text += layout(next) + (runtimes == 1 ? "" : ", ");
+  }
+  return text;
+}
+
+TEST(ClaimedCpusTest, RuntimesTakeWholePhysicalCoresNearTheDeviceUntilNoneIsLeft) {
+  EXPECT_EQ(layouts_in_turn(xeon(), "device: mlx5_1", 6),
+            "8[9], 10[11], 12[13], 14[15], 24[25], 26[27]");
+}
+
+TEST(ClaimedCpusTest, CoresShareCpusWithWorkersBeforeTheyShareWithCoresAndThenEvenly) {
+  const Topology four = describe_machine("core:4 pu:1");
+  EXPECT_EQ(layouts_in_turn(four, "", 4), "1[2], 3[0], 2[0], 0[1]");
+  EXPECT_EQ(layouts_in_turn(four, "cores: [{count: 1}]", 8), "1, 2, 3, 0, 1, 2, 3, 0");
+}
+
+TEST(ClaimedCpusTest, AClaimOverridesNoNamedCpuOrNodeAndMakesNoThreadsOfOneRuntimeShare) {
+  EXPECT_EQ(layouts_in_turn(xeon(), "cores: [{cpus: 3, worker_cpus: 4}]", 2), "3[4], 3[4]");
+  EXPECT_EQ(layouts_in_turn(allowing("1,9", xeon()), "cores: [{numa: 1}]", 2), "9, 9");
+  Topology two = allowing("1-2", xeon());
+  two.claims = {{.cpu = 1}, {.cpu = 1}, {.cpu = 5000}};
+  EXPECT_EQ(layout(two, "cores: [{count: 2}]"), "2 1");
+  EXPECT_EQ(warnings(two, "cores: [{count: 2}]"), "");
+}
+
+TEST(ClaimedCpusTest, TheSiblingOfAClaimedCpuIsAvoidedEvenIfThatCpuIsNotAllowed) {
+  Topology topology = allowing("1-2", xeon());
+  topology.claims = {{.cpu = 17}};
+  EXPECT_EQ(layout(topology, "cores: [{count: 1}]"), "2");
+}
+
+/// The cgroup has node 0 of the Xeon, and something has pinned the main thread.
+Topology pinned_to(const std::string& cpus) {
+  Topology topology = allowing(cpus, xeon());
+  for (affinity::Cpu& cpu : topology.cpus) cpu.left_out = cpu.numa == 0 && !cpu.allowed;
+  return topology;
+}
+
+TEST(AllowedCpusTest, AMainThreadThatIsPinnedToOnePhysicalCoreGivesAWarningWithTheCure) {
+  EXPECT_EQ(layout(pinned_to("0"), "wait: busy"), "0");
+  EXPECT_TRUE(mentions(warnings(pinned_to("0"), "wait: busy"),
+                       {"pinned to CPU 0", "allows CPUs 0-7,16-23", "'allowed_cpus: cgroup'"}));
+  EXPECT_TRUE(mentions(warnings(pinned_to("1,17"), ""), {"pinned to CPUs 1,17"}));
+
+  EXPECT_EQ(warnings(pinned_to("1-2"), ""), "");
+  EXPECT_EQ(warnings(pinned_to("0"), "allowed_cpus: 0"), "");
+  EXPECT_EQ(warnings(pinned_to("0"), "cores: [{cpus: 0}]"), "");
+  EXPECT_EQ(warnings(allowing("0", xeon()), ""), "") << "the cgroup has no more";
+}
+
+TEST(AllowedCpusTest, TheKeyReplacesTheMaskButNeverLeavesTheCgroup) {
+  EXPECT_EQ(layout(pinned_to("0"), "allowed_cpus: Mask"), "0");
+  EXPECT_EQ(layout(pinned_to("0"), "allowed_cpus: cgroup"), "1[2]");
+  EXPECT_EQ(layout(pinned_to("0"), "allowed_cpus: [5, 7-9]\ncores: all"), "5 7");
+  EXPECT_EQ(layout(pinned_to("0"), "allowed_cpus: cgroup\ncores: [{cpus: 3}]"), "3");
+  EXPECT_EQ(layout(xeon(), "allowed_cpus: 12-13"), "12[13]");
+}
+
+TEST(AllowedCpusTest, ARefusalNamesWhatKeepsTheCpuOut) {
+  EXPECT_TRUE(mentions(refusal(pinned_to("0"), "cores: [{cpus: 3}]"),
+                       {"CPU 3 is not available", "'allowed_cpus: cgroup' lifts that"}));
+  EXPECT_TRUE(mentions(refusal(pinned_to("0"), "allowed_cpus: 1\ncores: [{cpus: 3}]"),
+                       {"CPU 3 is not available (not in allowed_cpus)"}));
+  EXPECT_TRUE(mentions(refusal(pinned_to("0"), "allowed_cpus: cgroup\ncores: [{cpus: 9}]"),
+                       {"CPU 9 is not available", "cpuset"}));
+  EXPECT_TRUE(mentions(refusal(pinned_to("0"), "allowed_cpus: 9"),
+                       {"config:1:15: allowed_cpus is 9", "CPUs 0-7,16-23"}));
+  EXPECT_TRUE(mentions(refusal(xeon(), "allowed_cpus: cpuset"), {"use mask, cgroup, or a list"}));
+  EXPECT_TRUE(mentions(refusal(xeon(), "allowed_cpus: 3-1"), {"allowed_cpus is '3-1'"}));
+  EXPECT_TRUE(
+      mentions(refusal_of([] { make_plan(xeon(), {.allowed_cpus = std::vector<unsigned>{}}); }),
+               {"allowed_cpus is empty"}));
+}
+
 TEST(PlannerTest, AnEntryOverridesTheTopLevelAndInheritsTheRest) {
   const Plan result = plan(xeon(),
                            "{wait: event, budget: 5, moderation: {count: 2, period: 3us}, cores: "

@@ -240,5 +240,14 @@ TEST(Idle, EveryThreadSleepsAfterTrafficAndTheNextCompletionStillArrives) {
   EXPECT_TRUE(sequence.reaches(2001));
 }
 
+TEST(Idle, KeepingThePinsWakesNoThreadEvenWithoutAStallLimit) {
+  const Rig rig({.adjust = [](Config& config) { config.stall_limit = {}; }});
+  EXPECT_TRUE(eventually([&] {
+    const auto before = switches_of_sleeping_threads();
+    std::this_thread::sleep_for(1200ms);  // Longer than the time between two looks at the pins.
+    return before && !before->empty() && before == switches_of_sleeping_threads();
+  }));
+}
+
 }  // namespace
 }  // namespace cqrt::test
