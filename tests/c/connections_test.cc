@@ -19,6 +19,7 @@
 #include <utility>
 
 #include "tests/c/echo_service.h"
+#include "tests/c/results.h"
 #include "tests/support/allocations.h"
 #include "tests/support/waiting.h"
 
@@ -27,18 +28,6 @@
 
 namespace cqrt::test {
 namespace {
-
-#define ASSERT_OK(call) ASSERT_EQ(call, 0) << cqrt_last_error()
-#define EXPECT_OK(call) EXPECT_EQ(call, 0) << cqrt_last_error()
-
-constexpr std::int64_t hour_ns = 3'600'000'000'000;
-
-::testing::AssertionResult fails(int result, int error, const char* text) {
-  if (result == -error && std::strstr(cqrt_last_error(), text) != nullptr) {
-    return ::testing::AssertionSuccess();
-  }
-  return ::testing::AssertionFailure() << "got " << result << ": " << cqrt_last_error();
-}
 
 /// An operation that remembers how it completed.
 struct Request : cqrt_endpoint_operation {
