@@ -38,9 +38,13 @@ int QueueTimers::place(TimerNode& timer, Time due, bool may_postpone) noexcept {
 bool QueueTimers::cancel(TimerNode& timer) noexcept {
   if (queue_.home().services().fork.in_child()) return false;
   std::unique_lock lock(mutex_);
-  const bool was_started = heap_.remove(timer);
-  fired_.wait(lock, [&] { return firing_ != &timer || firing_thread_ == this_thread_serial(); });
-  return heap_.remove(timer) || was_started;  // The callback may have started it again.
+  if (firing_ != &timer || firing_thread_ == this_thread_serial()) return heap_.remove(timer);
+  // The callback may start it again, and it could fire for ever before this thread had the lock. So
+  // the thread that runs the callback cancels it.
+  bool was_started = false;
+  if (answer_to_cancel_ == nullptr) answer_to_cancel_ = &was_started;
+  fired_.wait(lock, [this, before = callbacks_ended_] { return callbacks_ended_ != before; });
+  return was_started;  // NOLINT(clang-analyzer-core.StackAddressEscape): `run` has dropped it.
 }
 
 /// An alarm is never put back: one that rings for nothing costs less than a mail for each cancel.
@@ -88,7 +92,10 @@ std::shared_ptr<void> QueueTimers::run(Activity& activity) noexcept {
     fire(timer, activity);
     if (fork.in_child()) return queue;
     lock.lock();
+    if (bool* const answer = std::exchange(answer_to_cancel_, nullptr))
+      *answer = heap_.remove(timer);
     firing_ = nullptr;
+    ++callbacks_ended_;
     fired_.notify_all();
   }
   sent_down_strand_ = false;

@@ -52,6 +52,8 @@ class QueueTimers final : private Mail, private StrandTask {
   bool sent_down_strand_ = false;  // Its run will see to the next alarm.
   const TimerNode* firing_ = nullptr;
   std::uint64_t firing_thread_ = 0;
+  bool* answer_to_cancel_ = nullptr;  // The first caller's, if any waits for `firing_`.
+  std::uint64_t callbacks_ended_ = 0;
   std::condition_variable fired_;
 };
 

@@ -84,6 +84,26 @@ TEST(TimerTest, OneThatIsCancelledDoesNotFireThoughItWasDue) {
   EXPECT_EQ(fired.all(), std::vector{2});
 }
 
+TEST(TimerTest, ACancelThatWaitsForTheCallbackSaysWhetherItStoppedTheRestart) {
+  const Rig rig;
+  const Queue queue = rig.queue({});
+  for (unsigned round = 0; round < 20; ++round) {
+    std::atomic<unsigned> calls = 0;
+    Timer timer(queue, [&] {
+      timer.start(std::chrono::hours(1));
+      if (++calls > 1) return static_cast<void>(timer.cancel());
+      calls.notify_one();
+      // Only makes it likely that the cancel comes now. The answer must be right at any time.
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+      timer.start({});
+    });
+    timer.start({});
+    calls.wait(0);
+    const bool stopped_the_restart = timer.cancel();
+    EXPECT_EQ(calls, stopped_the_restart ? 1U : 2U);
+  }
+}
+
 TEST(TimerTest, ItsDestructorWaitsForACallbackOnAnotherThreadAndUndoesItsRestart) {
   const Rig rig;
   const Queue queue = rig.queue({});
