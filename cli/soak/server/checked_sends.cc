@@ -107,6 +107,7 @@ void CheckedSends::plan(Request& request, Lane lane, Twist twist) {
         Time::clock::now() + std::chrono::microseconds(dice.size_up_to(longest_wait_us));
   }
 
+  if (twist == Twist::bad_opcode) side_.posted_bad_opcode = true;
   if (twist == Twist::bad_remote_key) ++side_.server.failed_qps;
   if (twist == Twist::near_deadline) {
     side_.health.add_risk();

@@ -97,6 +97,8 @@ void Side::shutdown(std::chrono::nanoseconds linger) {
 bool Side::knows_every_effect() const {
   // A real device may carry out a request whose ack is then lost.
   if (stage.adapter.soft() == nullptr) return false;
+  // The request that cqrt posts to end a chain which was refused part-way may be refused too.
+  if (posted_bad_opcode && server.refusals != 0) return false;
   return !stage.killed && !home->may_overrun() && !server.hung && !health.closed_in_hang;
 }
 

@@ -79,6 +79,7 @@ class Side {
   Home* home = nullptr;
   std::atomic<bool> ready = false;
   std::atomic<bool> closed = false;
+  std::atomic<bool> posted_bad_opcode = false;  ///< Set before the post.
 
  private:
   bool judge_post(std::error_code refusal, bool too_late);
