@@ -29,6 +29,7 @@ void CpuPicker::take_core(unsigned cpu, unsigned workers) {
   occupy(slot);
   ++slot.cores;
   slot.cache->promised += static_cast<int>(workers);
+  slot.node->awaited += static_cast<int>(workers);
 }
 
 void CpuPicker::take_worker(unsigned cpu) {
@@ -69,8 +70,9 @@ unsigned CpuPicker::pick_core(const Locality& locality, unsigned workers,
                       each.node->cpus <= each.node->promised, distances.at(each.cpu->numa),
                       // Workers whose CPUs are named cannot follow the core, so it follows them.
                       worker != nullptr && each.cpu->numa != worker->numa,
-                      worker != nullptr && each.cpu->cache != worker->cache,  //
-                      *each.physical_threads,
+                      worker != nullptr && each.cpu->cache != worker->cache,
+                      // Room for the workers on the same node.
+                      each.node->cpus - each.node->awaited < threads, *each.physical_threads,
                       // Room for the workers under the same cache, best on cores of their own.
                       cache.cpus - cache.promised < threads, spare_physicals < 0,
                       each.cpu->slowness,
@@ -86,11 +88,15 @@ unsigned CpuPicker::pick_worker(const Locality& locality, unsigned core_cpu) {
   const Slot& core = slot_of(core_cpu);
   const auto distances = distances_from({core.cpu->numa});
   --core.cache->promised;
+  --core.node->awaited;
   const Slot& slot = best(locality, [&](const Slot& each) {
     const bool other_cache = each.cache != core.cache;
+    const bool other_node = each.node != core.node;
     // Sharing a CPU with a core would hold up every queue of that core, so it comes last.
-    return std::tuple(each.cores > 0, each.cores + each.workers,  //
-                      distances.at(each.cpu->numa),               //
+    return std::tuple(each.cores > 0, each.cores + each.workers,
+                      // One that has to leave its node does not take the room of another's workers.
+                      other_node, other_node && each.node->cpus <= each.node->awaited,
+                      distances.at(each.cpu->numa),  //
                       other_cache, other_cache && each.cache->cpus <= each.cache->promised,
                       *each.physical_threads,  //
                       each.cpu->slowness,      //

@@ -37,6 +37,7 @@ class CpuPicker {
     int cpus = 0;
     int physicals = 0;  // Physical cores with no thread at all.
     int promised = 0;   // To workers that have not been picked yet.
+    int awaited = 0;    // A node's: the same, with workers that could also go elsewhere.
   };
   struct Slot {
     const Cpu* cpu;
