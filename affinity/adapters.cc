@@ -1,6 +1,7 @@
 #include "affinity/adapters.h"
 
 #include "affinity/kernel_files.h"
+#include "affinity/ports.h"
 
 namespace cqrt::affinity {
 namespace {
@@ -21,9 +22,10 @@ std::string pci_directory(const std::string& name, const std::string& root) {
 }
 
 Adapter read_adapter(const std::string& name, const std::string& root) {
-  Adapter adapter{.name = name};
+  Adapter adapter{.name = name, .ports = read_ports(name, root)};
   std::string directory = pci_directory(name, root);
   if (directory.empty()) {
+    adapter.emulated = true;
     // Soft-RoCE is as near as the network interface that it runs on.
     const std::string interface = read_text(root + "/sys/class/infiniband/" + name + "/parent");
     if (interface.empty()) return adapter;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "affinity/device_name.h"
+
 namespace cqrt::affinity {
 
 const Cpu* Topology::find_cpu(unsigned id) const {
@@ -12,10 +14,7 @@ const Cpu* Topology::find_cpu(unsigned id) const {
 }
 
 const Adapter* Topology::find_adapter(std::string_view name) const {
-  for (const Adapter& adapter : adapters) {
-    if (adapter.name == name) return &adapter;
-  }
-  return nullptr;
+  return find_device(adapters, name).adapter;
 }
 
 std::vector<unsigned> Topology::allowed_cpus() const {

@@ -24,11 +24,21 @@ struct Cpu {
 struct NumaNode {
   unsigned id = 0;
   std::map<unsigned, unsigned> distances{};  ///< To each node; 10 to itself, as in ACPI.
+  bool number_guessed = false;               ///< The description left this node out.
+};
+
+struct Port {
+  unsigned number = 1;
+  bool active = false;
+  std::vector<std::string> interfaces{};  ///< Its network interfaces, and those stacked on them.
+  std::vector<std::string> standby{};     ///< Stacked ones that a bond now sends another way.
 };
 
 struct Adapter {
   std::string name{};
   std::vector<unsigned> nodes{};  ///< The NUMA nodes it is attached to; empty if unknown.
+  std::vector<Port> ports{};      ///< Empty if unknown.
+  bool emulated = false;          ///< No PCI function carries it, as with Soft-RoCE.
 };
 
 /// A machine as the planner sees it. Plain data, so a plan can be made for any machine.
@@ -40,6 +50,7 @@ struct Topology {
   std::optional<double> quota{};  ///< The cgroup's limit, in CPUs.
 
   [[nodiscard]] const Cpu* find_cpu(unsigned id) const;
+  /// By any name that find_device takes.
   [[nodiscard]] const Adapter* find_adapter(std::string_view name) const;
   [[nodiscard]] std::vector<unsigned> allowed_cpus() const;
   [[nodiscard]] std::vector<unsigned> cpus_of_node(unsigned numa) const;

@@ -14,6 +14,7 @@
 #include <system_error>
 
 #include "affinity/cpu_list.h"
+#include "affinity/device_name.h"
 #include "affinity/kernel_files.h"
 
 namespace cqrt::cli {
@@ -75,7 +76,11 @@ class Examination {
       const std::string ports = path("/sys/class/infiniband/" + adapter.name + "/ports/");
       bool active = false;
       for (const std::string& port : list_directory(ports)) {
-        active = check_port(adapter.name + " port " + port, ports + port) || active;
+        if (check_port(adapter.name + " port " + port, ports + port)) {
+          active = true;
+        } else if (is_named(adapter, port)) {
+          findings_.back().status = Status::failed;
+        }
       }
       if (!active && is_named(adapter)) fail_from(own);
       any_active = any_active || active;
@@ -215,6 +220,15 @@ class Examination {
   [[nodiscard]] bool is_named(const Adapter& adapter) const {
     return std::any_of(report_.plan.cores.begin(), report_.plan.cores.end(),
                        [&](const CorePlan& core) { return core.device == adapter.name; });
+  }
+
+  [[nodiscard]] bool is_named(const Adapter& adapter, const std::string& port) const {
+    const auto chooses_it = [&](const std::string& name) {
+      const affinity::FoundDevice found = affinity::find_device(topology_.adapters, name);
+      return found.adapter == &adapter && found.port && std::to_string(*found.port) == port;
+    };
+    return chooses_it(report_.config.device) ||
+           std::ranges::any_of(report_.config.cores, chooses_it, &CoreConfig::near);
   }
 
   /// A container sees every device in sysfs, but is given only some. That is no failure.

@@ -37,7 +37,7 @@ std::string open_fault(const std::string& device) {
 
 const detail::Provider* provider_of(const std::string& device) {
   try {
-    return &detail::Provider::of(detail::open_device(device).get());
+    return &detail::Provider::of(detail::open_device(device).context.get());
   } catch (const Error&) {
     return nullptr;  // The devices check says why.
   }

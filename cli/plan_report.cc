@@ -46,7 +46,8 @@ void add_vectors(const std::string& device, PlanReport& report) {
   unsigned count = 1;
   try {
     // Only an open context tells how many vectors a device has.
-    count = static_cast<unsigned>(std::max(detail::open_device(device)->num_comp_vectors, 1));
+    const auto context = detail::open_device(device).context;
+    count = static_cast<unsigned>(std::max(context->num_comp_vectors, 1));
   } catch (const Error& error) {
     report.plan.warnings.push_back(
         fmt::format("{} cannot be opened ({}), so its vectors are unknown: see `cqrt doctor`",

@@ -8,8 +8,9 @@ namespace example {
 
 namespace verbs = cqrt::testing;
 
-Loopback::Loopback(ibv_context* context)
-    : pd_(checked(verbs::alloc_pd(context), "ibv_alloc_pd"), verbs::dealloc_pd),
+Loopback::Loopback(ibv_context* context, std::optional<unsigned> port)
+    : port_(port),
+      pd_(checked(verbs::alloc_pd(context), "ibv_alloc_pd"), verbs::dealloc_pd),
       region_(checked(verbs::reg_mr(pd_.get(), words_.data(), sizeof(words_),
                                     IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ |
                                         IBV_ACCESS_REMOTE_WRITE),
@@ -20,7 +21,7 @@ std::pair<ibv_qp*, ibv_qp*> Loopback::connect(ibv_cq* first, ibv_cq* second) con
   using OwnedQp = std::unique_ptr<ibv_qp, int (*)(ibv_qp*)>;
   OwnedQp one(create_qp(first), verbs::destroy_qp);
   OwnedQp other(create_qp(second), verbs::destroy_qp);
-  verbs::connect(one.get(), other.get());
+  verbs::connect(one.get(), other.get(), /*gid_index=*/{}, port_);
   return {one.release(), other.release()};
 }
 

@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 namespace example {
@@ -16,7 +17,8 @@ class Loopback {
  public:
   static constexpr unsigned requests = 16;  ///< The size of each work queue.
 
-  explicit Loopback(ibv_context* context);
+  /// With no `port`, the QPs use the first that is active.
+  explicit Loopback(ibv_context* context, std::optional<unsigned> port = {});
   Loopback(const Loopback&) = delete;
   Loopback& operator=(const Loopback&) = delete;
   ~Loopback() = default;
@@ -31,6 +33,7 @@ class Loopback {
  private:
   [[nodiscard]] ibv_qp* create_qp(ibv_cq* cq) const;
 
+  std::optional<unsigned> port_;
   std::array<std::uint64_t, 8> words_{};
   std::unique_ptr<ibv_pd, int (*)(ibv_pd*)> pd_;
   std::unique_ptr<ibv_mr, int (*)(ibv_mr*)> region_;

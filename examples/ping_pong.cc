@@ -61,7 +61,7 @@ cqrt::Task<> serve(cqrt::Endpoint peer, ibv_sge buffer, Game& game) {
 int main(int argc, char** argv) try {
   cqrt::Runtime runtime;
   const cqrt::Device device = runtime.open(argc > 1 ? argv[1] : "soft");
-  example::Loopback loopback(device.context());
+  example::Loopback loopback(device.context(), device.port());
   Game game;
 
   // After all that the coroutines use, since its destructor is what ends those still waiting.

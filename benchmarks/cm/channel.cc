@@ -71,8 +71,12 @@ Address address_of_device(const std::string& device, int family) {
       // Binding is how rdma_cm tells which device has an address. Nothing is sent.
       const OwnedId id = channel.create_id();
       if (rdma_bind_addr(id.get(), address.get()) != 0 || id->verbs == nullptr) continue;
-      if (device.empty() || device == device_name(*id)) return address;
-      others += " " + device_name(*id);
+      const std::string name = device_name(*id);
+      if (device.empty() || device == name || device == name + ':' + std::to_string(id->port_num) ||
+          device == each->ifa_name) {
+        return address;
+      }
+      others += " " + name;
     }
   }
   throw std::invalid_argument("no RDMA device " +

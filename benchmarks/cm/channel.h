@@ -45,6 +45,7 @@ class CmChannel {
 void await_readable(Time deadline, int first, int second = -1);
 
 /// An address of this host on `device`, or on the first RDMA device that has one if that is empty.
+/// `device` may add a port, or be the network interface that has the address.
 /// Throws std::invalid_argument if there is none.
 Address address_of_device(const std::string& device, int family = AF_UNSPEC);
 

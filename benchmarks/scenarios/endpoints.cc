@@ -71,7 +71,7 @@ Sample measure_endpoints(const Trial& trial) {
   const Setup setup = testbed.setup();
   const std::array<std::unique_ptr<Flow>, 1> flows{std::make_unique<Greetings>()};
   auto& greetings = static_cast<Greetings&>(*flows.front());
-  Fabric fabric(setup.context, testbed.gid_index(), 1);
+  Fabric fabric(setup.context, testbed.gid_index(), 1, testbed.port());
   CqrtEndpoints endpoints(setup, fabric.pd());
 
   // No callback captures more than std::function holds in place, so the heap's growth is cqrt's.

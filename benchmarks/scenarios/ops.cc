@@ -40,7 +40,7 @@ Sample measure_endpoint(const Trial& trial, RequestStream::Style style) {
   const std::array<std::unique_ptr<Flow>, 1> flows{std::make_unique<RequestStream>(depth, style)};
   auto& stream = static_cast<RequestStream&>(*flows.front());
   const Owned<ibv_cq> far_cq = create_cq(setup, 0, 2);
-  Fabric fabric(setup.context, trial.testbed.gid_index(), 1);
+  Fabric fabric(setup.context, trial.testbed.gid_index(), 1, trial.testbed.port());
   CqrtEndpoints endpoints(setup, fabric.pd());
 
   EndpointOptions options = endpoints.options();

@@ -32,7 +32,8 @@ class Rig {
   Rig(const Trial& trial, std::size_t connections, std::unique_ptr<Subject<F>> subject)
       : patience_(trial.patience),
         subject_(std::move(subject)),
-        fabric_(trial.testbed.context(), trial.testbed.gid_index(), connections) {
+        fabric_(trial.testbed.context(), trial.testbed.gid_index(), connections,
+                trial.testbed.port()) {
     trial.testbed.require(connections, connections);
   }
   Rig(const Rig&) = delete;

@@ -46,7 +46,7 @@ Sample measure_rpc(const Trial& trial) {
   testbed.require_srq(load.fewest_buffers(), load.cq_depth(load.fewest_buffers()));
 
   const Setup setup = testbed.setup();
-  Fabric fabric(setup.context, testbed.gid_index(), 1);
+  Fabric fabric(setup.context, testbed.gid_index(), 1, testbed.port());
   EchoClients clients(fabric.pd(), load);
   const std::unique_ptr<EchoServer> server =
       (trial.subject == "raw" ? make_raw_echo : make_cqrt_echo)(setup, fabric.pd(), load);

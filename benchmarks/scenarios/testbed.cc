@@ -9,17 +9,10 @@
 #include "benchmarks/subjects/bare_verbs.h"
 #include "benchmarks/workload/drivers.h"
 #include "benchmarks/workload/fabric.h"
+#include "runtime/device/open.h"
 
 namespace cqrt::bench {
 namespace {
-
-bool has_rdma_device() {
-  int count = 0;
-  ibv_device** const list = ibv_get_device_list(&count);
-  if (list == nullptr) return false;
-  ibv_free_device_list(list);
-  return count > 0;
-}
 
 std::string note_on_driver(const ibv_device_attr& attributes) {
   const std::string driver = software_driver(attributes);
@@ -61,20 +54,21 @@ Testbed::Testbed(const std::string& device, std::optional<unsigned> gid_index, c
   with_vector.cores = {{.cpus = first.cpus, .vector = first.vector}};
   Runtime runtime(with_vector);
   const Queue queue = runtime.create_queue(runtime.attach(context()), {.name = "bench"});
-  Fabric(context(), gid_index_, 1).connect_writer(queue.cq(), 1);
+  Fabric(context(), gid_index_, 1, port_).connect_writer(queue.cq(), 1);
 }
 
 void Testbed::open(const std::string& device) {
-  const bool fall_back = device.empty() && !has_rdma_device();
-  context_ = testing::open_device(fall_back ? "soft" : device);
-  if (fall_back || device == "soft") {
-    device_ = "soft";
+  const bool fall_back = device.empty() && detail::list_devices().empty();
+  const detail::OpenedDevice opened = detail::open_device(fall_back ? "soft" : device);
+  context_ = opened.context;
+  port_ = opened.port;
+  device_ = ibv_get_device_name(context_->device);
+  if (device_ == "soft") {
     device_note_ = std::string(fall_back ? "There is no RDMA device, so this" : "This") +
                    " is the software device: the figures show cqrt's own overhead, not a "
                    "network's.";
     return;
   }
-  device_ = ibv_get_device_name(context_->device);
   if (const int error = ibv_query_device(context(), &limits_.emplace()); error != 0) {
     fail_call("ibv_query_device", error);
   }

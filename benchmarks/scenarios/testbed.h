@@ -25,12 +25,13 @@ struct Skip : std::runtime_error {
 /// Thread: one owner, which must not be pinned while the Testbed is made.
 class Testbed {
  public:
-  /// With no `device` it takes the config's, else the first RDMA device, else the software one.
-  /// Throws Error if the device, the GID or the config cannot be used.
+  /// With no `device` it takes the config's, else an RDMA device as Runtime::open does, else the
+  /// software one. Throws Error if the device, the GID or the config cannot be used.
   Testbed(const std::string& device, std::optional<unsigned> gid_index, const Config& config);
 
   [[nodiscard]] ibv_context* context() const { return context_.get(); }
   [[nodiscard]] std::optional<unsigned> gid_index() const { return gid_index_; }
+  [[nodiscard]] unsigned port() const { return port_; }
   [[nodiscard]] const std::string& device() const { return device_; }
   [[nodiscard]] bool is_soft() const { return device_ == "soft"; }
   /// What a reader must know about figures from this device; empty for an adapter.
@@ -64,6 +65,7 @@ class Testbed {
   void plan(Config config);
 
   std::optional<unsigned> gid_index_;
+  unsigned port_ = 1;
   std::shared_ptr<ibv_context> context_;
   std::string device_;
   std::string device_note_;

@@ -31,8 +31,10 @@ Owned<ibv_mr> register_memory(ibv_pd* pd, std::span<std::byte> memory, unsigned 
              testing::dereg_mr);
 }
 
-Fabric::Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::size_t connections)
+Fabric::Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::size_t connections,
+               std::optional<unsigned> port)
     : gid_index_(gid_index),
+      port_(port),
       memory_(connections * bytes_per_connection),
       pd_(own("ibv_alloc_pd", testing::alloc_pd(context), testing::dealloc_pd)),
       region_(register_memory(pd_.get(), memory_, region_access)) {}
@@ -48,13 +50,15 @@ std::pair<Endpoint, Endpoint> Fabric::connect(const End& first, const End& secon
 
 void Fabric::join(ibv_qp* first, ibv_qp* second) {
   ibv_context* const context = pd_->context;
-  if (!is_iwarp(context)) return testing::connect(first, second, gid_index_);
+  if (!is_iwarp(context)) return testing::connect(first, second, gid_index_, port_);
   const std::string device = ibv_get_device_name(context->device);
   if (gid_index_) {
     throw std::invalid_argument(device + " is an iWARP device, which connects by its IP address; " +
                                 "leave --gid-index out");
   }
-  if (!iwarp_) iwarp_ = std::make_unique<IwarpLoopback>(device);
+  if (!iwarp_)
+    iwarp_ =
+        std::make_unique<IwarpLoopback>(port_ ? device + ':' + std::to_string(*port_) : device);
   iwarp_->connect(first, second);
 }
 

@@ -53,7 +53,8 @@ class Fabric {
   };
 
   /// Registers the memory for up to `connections` at a time.
-  Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::size_t connections);
+  Fabric(ibv_context* context, std::optional<unsigned> gid_index, std::size_t connections,
+         std::optional<unsigned> port = {});
   Fabric(const Fabric&) = delete;
   Fabric& operator=(const Fabric&) = delete;
   ~Fabric();
@@ -73,6 +74,7 @@ class Fabric {
 
  private:
   std::optional<unsigned> gid_index_;
+  std::optional<unsigned> port_;
   AlignedVector<std::byte> memory_;
   Owned<ibv_pd> pd_;
   Owned<ibv_mr> region_;

@@ -42,7 +42,10 @@ class Adapter {
 
   [[nodiscard]] const Device& device() const { return device_; }
   [[nodiscard]] ibv_pd* pd() const { return pd_.get(); }
-  [[nodiscard]] std::optional<unsigned> gid_index() const { return gid_index_; }
+  /// Joins two new QPs, or one to itself, on the port and the GID that the user chose.
+  void connect(ibv_qp* first, ibv_qp* second) const {
+    testing::connect(first, second, gid_index_, device_.port());
+  }
   /// Null on a real device.
   [[nodiscard]] const testing::SoftDevice* soft() const { return soft_ ? &*soft_ : nullptr; }
   [[nodiscard]] const Allowances& allowances() const { return allowances_; }

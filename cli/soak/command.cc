@@ -13,6 +13,7 @@
 
 #include "cli/soak/soak.h"
 #include "runtime/base/text.h"
+#include "runtime/device/open.h"
 
 namespace cqrt::cli {
 namespace {
@@ -32,11 +33,9 @@ struct Arguments {
   bool json = false;
 };
 
-std::string first_device_or_soft() {
-  int count = 0;
-  const std::unique_ptr<ibv_device*, void (*)(ibv_device**)> devices(ibv_get_device_list(&count),
-                                                                     ibv_free_device_list);
-  if (devices && count > 0) return ibv_get_device_name(*devices);
+/// Chosen once, so that a link which comes or goes does not move the run to another device.
+std::string default_device_or_soft() {
+  if (!detail::list_devices().empty()) return ibv_get_device_name(testing::open_device("")->device);
   std::cerr << "cqrt: there is no RDMA device, so this uses the software device\n";
   return "soft";
 }
@@ -69,7 +68,8 @@ soak::Options options_from(const Arguments& arguments) {
     throw UsageError(error.what());
   }
   if (options.device.empty() && options.config) options.device = options.config->device;
-  if (options.device.empty()) options.device = first_device_or_soft();
+  if (options.device.empty()) options.device = default_device_or_soft();
+  if (options.device == "soft:1") options.device = "soft";
   if (options.device == "soft") {
     options.drivers = drivers_on_soft;
     options.longest_burst = longest_burst_on_soft;
@@ -141,7 +141,7 @@ Command soak_command() {
           "  cqrt soak --like efa",
       .options =
           {
-              {"--device", "NAME", "The device; else the config's, the first, or 'soft'",
+              {"--device", "NAME", "The device; else the config's, an active one, or 'soft'",
                &arguments->device},
               {"--like", "NAME", "Have 'soft' imitate this provider, such as mlx5, efa or siw",
                &arguments->like},

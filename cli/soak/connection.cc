@@ -52,7 +52,7 @@ void Connection::create_qp() {
   qp_.reset(created(testing::create_qp(pd, &attributes), "ibv_create_qp"));
   stage_.note_qp_number(qp_->qp_num);
   if (traffic_ != Traffic::never_connected) {
-    testing::connect(qp_.get(), qp_.get(), stage_.adapter.gid_index());
+    stage_.adapter.connect(qp_.get(), qp_.get());
   }
 }
 

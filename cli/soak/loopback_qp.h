@@ -19,7 +19,7 @@ inline OwnedQp make_loopback_qp(const Adapter& adapter, ibv_cq* cq, unsigned win
   attributes.qp_type = IBV_QPT_RC;
   OwnedQp qp(created(testing::create_qp(adapter.pd(), &attributes), "ibv_create_qp"),
              testing::destroy_qp);
-  testing::connect(qp.get(), qp.get(), adapter.gid_index());
+  adapter.connect(qp.get(), qp.get());
   return qp;
 }
 

@@ -62,7 +62,13 @@ ibv_gid_entry choose_gid(ibv_context* context, unsigned port, unsigned table_siz
   return *best;
 }
 
-Path find_path(ibv_context* context, unsigned ports, std::optional<unsigned> gid_index) {
+Path find_path(ibv_context* context, unsigned ports, std::optional<unsigned> gid_index,
+               std::optional<unsigned> wanted_port) {
+  if (wanted_port && (*wanted_port == 0 || *wanted_port > ports)) {
+    throw make_error(EINVAL, describe(context) + ": there is no port " +
+                                 std::to_string(*wanted_port) +
+                                 "; pass Device::port(), or leave the port out");
+  }
   Path path;
   if (soft::is_soft(context)) {
     if (gid_index.value_or(0) != 0) {
@@ -72,7 +78,7 @@ Path find_path(ibv_context* context, unsigned ports, std::optional<unsigned> gid
     path.address.port_num = 1;
     return path;
   }
-  for (unsigned port = 1; port <= ports; ++port) {
+  for (unsigned port = wanted_port.value_or(1); port <= wanted_port.value_or(ports); ++port) {
     ibv_port_attr attributes{};
     if (const int error = detail::from_status(ibv_query_port(context, port, &attributes))) {
       throw call_failed(describe(context), "ibv_query_port", error);
@@ -91,7 +97,9 @@ Path find_path(ibv_context* context, unsigned ports, std::optional<unsigned> gid
     }
     return path;
   }
-  throw make_error(ENETDOWN, describe(context) + ": no port is active; bring its link up");
+  const std::string fault =
+      wanted_port ? "port " + std::to_string(*wanted_port) + " is not active" : "no port is active";
+  throw make_error(ENETDOWN, describe(context) + ": " + fault + "; bring its link up");
 }
 
 void move_to(ibv_qp* qp, ibv_qp_state state, const char* state_name, ibv_qp_attr attributes,
@@ -135,7 +143,8 @@ void bring_up(ibv_qp* qp, const ibv_qp* peer, const Path& path, const ibv_device
 
 }  // namespace
 
-void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index) {
+void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index,
+             std::optional<unsigned> port) {
   if (first == nullptr || second == nullptr) {
     throw make_error(EINVAL, "connect: a QP is null; check what create_qp returned");
   }
@@ -152,7 +161,7 @@ void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index) {
   if (const int error = detail::Verbs::of(context).query_device(context, limits)) {
     throw call_failed(describe(context), "ibv_query_device", error);
   }
-  const Path path = find_path(context, limits.phys_port_cnt, gid_index);
+  const Path path = find_path(context, limits.phys_port_cnt, gid_index, port);
   bring_up(first, second, path, limits);
   if (second != first) bring_up(second, first, path, limits);
 }

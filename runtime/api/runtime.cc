@@ -45,8 +45,12 @@ Runtime::~Runtime() {
 Device Runtime::open(const std::string& name, DeviceOptions options) {
   state_->services().fork.refuse_in_child("Runtime::open");
   options.read_events = true;
-  return Access::make<Device>(state_->add_device(
-      detail::open_device(name.empty() ? state_->config().device : name), std::move(options)));
+  const std::string& wanted = name.empty() ? state_->config().device : name;
+  const detail::OpenedDevice opened = detail::open_device(wanted);
+  auto device = state_->add_device(opened.context, std::move(options), opened.port);
+  if (!opened.warning.empty()) state_->services().log.write(LogLevel::warning, opened.warning);
+  if (wanted.empty()) state_->warn_if_far(*device);
+  return Access::make<Device>(std::move(device));
 }
 
 Device Runtime::attach(ibv_context* context, DeviceOptions options) {
@@ -78,6 +82,8 @@ const std::string& Device::name() const noexcept {
   static const std::string none;
   return state_ ? state_->name() : none;
 }
+
+unsigned Device::port() const noexcept { return state_ ? state_->port : 0; }
 
 std::error_code Device::forward(const ibv_async_event& event) const {
   if (!state_) return detail::errno_code(EINVAL);

@@ -11,6 +11,7 @@
 #include "runtime/base/access.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/device/open.h"
 
 namespace cqrt::detail {
 namespace {
@@ -211,7 +212,8 @@ std::shared_ptr<DeviceState> RuntimeState::find_device(ibv_context* context,
 }
 
 std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_context>& context,
-                                                      DeviceOptions options) {
+                                                      DeviceOptions options,
+                                                      std::optional<unsigned> port) {
   std::shared_ptr<DeviceState> device;  // Outlives the lock: its destructor may wait for a handler.
   std::unique_lock lock(devices_mutex_, std::defer_lock);
   device = find_device(context.get(), lock);
@@ -231,6 +233,7 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
   device = std::make_shared<DeviceState>(context, services_, std::move(options));
   const auto vectors = static_cast<unsigned>(std::max(context->num_comp_vectors, 1));
   DevicePlacement placed = placement_.place_device(device->name(), vectors);
+  device->port = port ? *port : first_active_port(context.get()).value_or(1);
   device->numa = placed.numa;
   for (const auto& core : cores_) {
     const unsigned index = core->index();
@@ -240,6 +243,17 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
   devices_[context.get()] = {device, device->events()};
   if (read_events) device->events()->start_reading();
   return device;
+}
+
+void RuntimeState::warn_if_far(const DeviceState& device) {
+  const auto may_be_near = [&](const auto& core) {
+    return core->host_driven() || core->plan().numa == device.numa;
+  };
+  if (!device.numa || std::ranges::any_of(cores_, may_be_near)) return;
+  services().log.write(LogLevel::warning, "open() took " + device.label() +
+                                              ", which is near NUMA node " +
+                                              std::to_string(*device.numa) +
+                                              ", and no core is: name it as the config's 'device'");
 }
 
 void RuntimeState::check_owns(const DeviceState* device, const std::string& label) const {

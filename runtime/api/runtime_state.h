@@ -52,9 +52,12 @@ class RuntimeState {
   /// Throws Error, starting with `label`, unless the device is one of this runtime's.
   void check_owns(const DeviceState* device, const std::string& label) const;
 
-  /// `context` owns nothing if it is borrowed.
+  /// `context` owns nothing if it is borrowed. With no `port`, the device gets its first active
+  /// one.
   std::shared_ptr<DeviceState> add_device(const std::shared_ptr<ibv_context>& context,
-                                          DeviceOptions options);
+                                          DeviceOptions options, std::optional<unsigned> port = {});
+  /// Warns if no core is on the node of a device that the config had no say in.
+  void warn_if_far(const DeviceState& device);
   std::shared_ptr<QueueState> create_queue(const std::shared_ptr<DeviceState>& device,
                                            QueueOptions options);
 

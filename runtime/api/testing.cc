@@ -88,7 +88,7 @@ SoftCqSettings SoftDevice::settings(ibv_cq* cq) const {
 }
 
 std::shared_ptr<ibv_context> open_device(const std::string& name) {
-  return detail::open_device(name);
+  return detail::open_device(name).context;
 }
 
 ibv_pd* alloc_pd(ibv_context* context) {

@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
+#include <utility>
 
 #include "affinity/cpu_picker.h"
+#include "affinity/device_name.h"
 #include "runtime/base/text.h"
 #include "runtime/config/faults.h"
 #include "runtime/config/validate.h"
@@ -27,13 +30,16 @@ struct Assignment {
   std::vector<std::vector<unsigned>> workers{};  // Of each core.
 };
 
-const std::string& device_of(const Config& config, const CoreConfig& entry) {
-  return entry.near.empty() ? config.device : entry.near;
+/// The device's own name, also where the config gives a port or a network interface.
+std::string device_of(const Topology& topology, const Config& config, const CoreConfig& entry) {
+  const std::string& name = entry.near.empty() ? config.device : entry.near;
+  const affinity::Adapter* adapter = topology.find_adapter(name);
+  return adapter != nullptr ? adapter->name : std::string(affinity::split_port(name).device);
 }
 
 Locality locality_of(const Topology& topology, const Config& config, const CoreConfig& entry) {
   if (entry.numa) return {.only = entry.numa};
-  const affinity::Adapter* adapter = topology.find_adapter(device_of(config, entry));
+  const affinity::Adapter* adapter = topology.find_adapter(device_of(topology, config, entry));
   return adapter == nullptr ? Locality{} : Locality{.near = adapter->nodes};
 }
 
@@ -52,7 +58,8 @@ std::vector<std::vector<unsigned>> share_out(const std::vector<unsigned>& cpus, 
   return shares;
 }
 
-void assign_entries(const Topology& topology, std::vector<Assignment>& assignments) {
+void assign_in_order(const Topology& topology, std::vector<Assignment>& assignments,
+                     bool most_workers_first) {
   CpuPicker picker(topology);
   std::vector<Assignment*> choosiest_first;
   for (Assignment& each : assignments) {
@@ -61,8 +68,10 @@ void assign_entries(const Topology& topology, std::vector<Assignment>& assignmen
     for (const unsigned cpu : each.entry.worker_cpus) picker.take_worker(cpu);
     choosiest_first.push_back(&each);
   }
-  const auto freedom = [](const Assignment* each) {
-    return std::pair(!each->locality.only, each->locality.near.empty());
+  const auto freedom = [&](const Assignment* each) {
+    const unsigned workers = most_workers_first ? each->entry.workers.value_or(0) : 0;
+    return std::tuple(!each->locality.only, each->locality.near.empty(),
+                      -static_cast<int>(workers));
   };
   std::stable_sort(choosiest_first.begin(), choosiest_first.end(),
                    [&](auto* a, auto* b) { return freedom(a) < freedom(b); });
@@ -83,6 +92,31 @@ void assign_entries(const Topology& topology, std::vector<Assignment>& assignmen
       }
     }
   }
+}
+
+/// How many workers are on another node than their core.
+std::size_t count_strays(const Topology& topology, const std::vector<Assignment>& assignments) {
+  std::size_t strays = 0;
+  for (const Assignment& each : assignments) {
+    for (std::size_t core = 0; core < each.cores.size(); ++core) {
+      const unsigned home = topology.find_cpu(each.cores[core])->numa;
+      for (const unsigned cpu : each.workers[core]) {
+        if (topology.find_cpu(cpu)->numa != home) ++strays;
+      }
+    }
+  }
+  return strays;
+}
+
+/// In the order written, unless a small entry then takes the only node that has room for a large
+/// one.
+void assign_entries(const Topology& topology, std::vector<Assignment>& assignments) {
+  std::vector<Assignment> other = assignments;
+  assign_in_order(topology, assignments, /*most_workers_first=*/false);
+  const std::size_t strays = count_strays(topology, assignments);
+  if (strays == 0 || assignments.size() == 1) return;
+  assign_in_order(topology, other, /*most_workers_first=*/true);
+  if (count_strays(topology, other) < strays) assignments = std::move(other);
 }
 
 /// `cores: all`. A quota that cannot pay for every CPU goes to cores first.
@@ -142,7 +176,7 @@ void add_cores(const Topology& topology, const Config& config, const Assignment&
         .pool = shared ? first_pool : first_pool + index,
         .vector = entry.vector,
         .moderation = moderation,
-        .device = device_of(config, entry),
+        .device = device_of(topology, config, entry),
     });
   }
 }

@@ -58,5 +58,6 @@ inline constexpr std::size_t max_values = 50'000;  // With aliases expanded.
 
 /// The software device, which is nowhere in particular.
 inline constexpr std::string_view soft_device = "soft";
+inline constexpr std::string_view soft_port = "soft:1";
 
 }  // namespace cqrt::detail::schema

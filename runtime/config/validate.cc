@@ -7,6 +7,7 @@
 #include <set>
 
 #include "affinity/cpu_list.h"
+#include "affinity/device_name.h"
 #include "runtime/base/text.h"
 #include "runtime/config/duration.h"
 #include "runtime/config/spelling.h"
@@ -132,16 +133,27 @@ void check_cpus_named_once(const Config& config, Faults& faults) {
 
 void check_device(const Topology& topology, std::string_view key, const std::string& name,
                   const Checker& check) {
-  if (name.empty() || name == schema::soft_device || !topology.lists_adapters ||
-      topology.find_adapter(name) != nullptr) {
+  if (name.empty() || name == schema::soft_device || name == schema::soft_port ||
+      !topology.lists_adapters || topology.find_adapter(name) != nullptr) {
     return;
   }
+  const auto refuse = [&](const std::string& why) {
+    check.fault(key, fmt::format("{} is {}: {}", key, excerpt(name), why));
+  };
+  const std::string_view device = affinity::split_port(name).device;
   std::vector<std::string_view> names;
-  for (const affinity::Adapter& adapter : topology.adapters) names.emplace_back(adapter.name);
-  const std::string cure =
-      names.empty() ? "the machine has none; leave the key out, or use 'soft', the software device"
-                    : "use " + list_words(names, "or");
-  check.fault(key, fmt::format("{} is {}: no such RDMA device; {}", key, excerpt(name), cure));
+  for (const affinity::Adapter& adapter : topology.adapters) {
+    names.emplace_back(adapter.name);
+    if (adapter.name != device) continue;
+    std::vector<unsigned> ports;
+    for (const affinity::Port& port : adapter.ports) ports.push_back(port.number);
+    return refuse("that device has no such port; " +
+                  (ports.empty() ? "ports count from 1" : "it has " + name_list("port", ports)));
+  }
+  refuse("no such RDMA device, or network interface of one; " +
+         (names.empty()
+              ? "the machine has none; leave the key out, or use 'soft', the software device"
+              : "use " + list_words(names, "or")));
 }
 
 void check_node(const Topology& topology, unsigned numa, const Checker& check) {
@@ -226,7 +238,7 @@ void validate(const Config& config, Faults& faults) {
 
 void validate_on(const Topology& topology, const Config& config, Faults& faults) {
   if (topology.allowed_cpus().empty()) {
-    faults.add({}, "no CPU of the machine is allowed: unset HWLOC_XMLFILE and HWLOC_SYNTHETIC");
+    faults.add({}, "no CPU of the machine is allowed: check the affinity mask and the cpuset");
     return;
   }
   check_device(topology, "device", config.device, Checker(config, std::nullopt, faults));

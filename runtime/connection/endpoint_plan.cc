@@ -110,7 +110,7 @@ void EndpointPlan::prepare_for_receives(ibv_qp* qp) const {
   if (options_.receives == 0 || qp->state != IBV_QPS_RESET) return;
   ibv_qp_attr attributes{};
   attributes.qp_state = IBV_QPS_INIT;
-  attributes.port_num = 1;
+  attributes.port_num = static_cast<std::uint8_t>(device_.port);
   const int mask =
       IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT |
       (qp->qp_type == IBV_QPT_RC || qp->qp_type == IBV_QPT_UC ? IBV_QP_ACCESS_FLAGS : IBV_QP_QKEY);

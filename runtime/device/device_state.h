@@ -72,6 +72,7 @@ class DeviceState {
   };
 
   // Set before the device is shared.
+  unsigned port = 1;
   std::optional<unsigned> numa;
   std::vector<Vector> vectors;  ///< By core.
 

@@ -4,12 +4,16 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <cstdint>
 #include <list>
 #include <span>
 
+#include "affinity/adapters.h"
+#include "affinity/device_name.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/owned_fd.h"
 #include "runtime/base/text.h"
+#include "runtime/device/verbs.h"
 #include "runtime/soft/device.h"
 
 namespace cqrt::detail {
@@ -30,7 +34,7 @@ std::string describe_choice(int error) {
 /// When libibverbs runs out of fds, it says that there is no device, or no RDMA at all.
 void refuse_without_spare_fds(const std::string& name) {
   constexpr unsigned fds_of_a_listing = 4;
-  const std::string label = name.empty() ? "the first RDMA device" : "device " + quote(name);
+  const std::string label = name.empty() ? "the default RDMA device" : "device " + quote(name);
   std::list<OwnedFd> spare;
   while (spare.size() < fds_of_a_listing) {
     spare.emplace_back(eventfd(0, EFD_CLOEXEC), "ibv_get_device_list", label.c_str());
@@ -51,6 +55,60 @@ std::shared_ptr<ibv_context> open_context(ibv_device* device) {
   throw call_failed("device " + quote(ibv_get_device_name(device)), "ibv_open_device", error, cure);
 }
 
+unsigned count_ports(ibv_context* context) {
+  ibv_device_attr attributes{};
+  if (const int error = Verbs::of(context).query_device(context, attributes); error != 0) {
+    throw call_failed("device " + quote(ibv_get_device_name(context->device)), "ibv_query_device",
+                      error);
+  }
+  return attributes.phys_port_cnt;
+}
+
+bool is_active(ibv_context* context, unsigned port) {
+  if (soft::is_soft(context)) return true;
+  ibv_port_attr attributes{};
+  return ibv_query_port(context, static_cast<std::uint8_t>(port), &attributes) == 0 &&
+         attributes.state == IBV_PORT_ACTIVE;
+}
+
+constexpr const char* until_link_is_up =
+    ": no traffic will flow until a link comes up; see `cqrt doctor`";
+
+OpenedDevice choose_port(const std::shared_ptr<ibv_context>& context,
+                         std::optional<unsigned> named) {
+  const std::string label = "device " + quote(ibv_get_device_name(context->device));
+  if (!named) {
+    if (const auto port = first_active_port(context.get())) return {context, *port};
+    return {context, 1, label + " has no active port" + until_link_is_up};
+  }
+  const std::string port = "port " + std::to_string(*named);
+  if (const unsigned ports = count_ports(context.get()); *named == 0 || *named > ports) {
+    throw make_error(ENODEV, label + " has no " + port + "; use port 1" +
+                                 (ports > 1 ? " to " + std::to_string(ports) : ""));
+  }
+  if (is_active(context.get(), *named)) return {context, *named};
+  return {context, *named, port + " of " + label + " is not active" + until_link_is_up};
+}
+
+/// A container may list devices that it cannot open, so those are passed over too.
+OpenedDevice open_any(std::span<ibv_device*> devices) {
+  std::shared_ptr<ibv_context> first;
+  std::optional<Error> failure;
+  for (ibv_device* device : devices) {
+    try {
+      const std::shared_ptr<ibv_context> context = open_context(device);
+      if (const auto port = first_active_port(context.get())) return {context, *port};
+      if (!first) first = context;
+    } catch (const Error& error) {
+      if (!failure) failure = error;
+    }
+  }
+  if (!first) throw Error(failure.value());
+  const std::string warning = "no RDMA device that opens has an active port; cqrt took " +
+                              quote(ibv_get_device_name(first->device)) + until_link_is_up;
+  return {first, 1, failure ? warning + " (" + failure->what() + ")" : warning};
+}
+
 }  // namespace
 
 std::vector<std::string> list_devices() {
@@ -62,17 +120,46 @@ std::vector<std::string> list_devices() {
   return names;
 }
 
-std::shared_ptr<ibv_context> open_device(const std::string& name) {
-  if (name == soft::device_name) return std::make_shared<soft::Device>(testing::SoftOptions{});
+OpenedDevice open_device(const std::string& name) {
+  const affinity::DeviceName split = affinity::split_port(name);
+  if (split.device == soft::device_name) {
+    return choose_port(std::make_shared<soft::Device>(testing::SoftOptions{}), split.port);
+  }
   int count = 0;
   const DeviceList list(ibv_get_device_list(&count), ibv_free_device_list);
   const int error = list ? 0 : errno;
-  for (ibv_device* device : std::span(list.get(), count)) {
-    if (name.empty() || name == ibv_get_device_name(device)) return open_context(device);
+  const std::span devices(list.get(), count);
+  if (name.empty() && !devices.empty()) return open_any(devices);
+
+  const auto find = [devices](std::string_view wanted) -> ibv_device* {
+    for (ibv_device* device : devices) {
+      if (wanted == ibv_get_device_name(device)) return device;
+    }
+    return nullptr;
+  };
+  if (ibv_device* device = find(name)) return choose_port(open_context(device), {});
+  if (ibv_device* device = find(split.device)) return choose_port(open_context(device), split.port);
+
+  std::string missing = name.empty() ? "" : " named " + quote(name);
+  const std::vector<affinity::Adapter> adapters = affinity::read_adapters();
+  const auto [adapter, port] = affinity::find_device(adapters, name);
+  if (adapter != nullptr) {
+    if (ibv_device* device = find(adapter->name)) return choose_port(open_context(device), port);
+    missing = " named " + quote(adapter->name);
+  } else if (!name.empty()) {
+    missing += ", or under a network interface of that name";
   }
   refuse_without_spare_fds(name);
-  throw make_error(ENODEV, "no RDMA device" + (name.empty() ? "" : " named " + quote(name)) + ": " +
-                               describe_choice(error) + "; 'soft' names the software device");
+  throw make_error(ENODEV, "no RDMA device" + missing + ": " + describe_choice(error) +
+                               "; 'soft' names the software device");
+}
+
+std::optional<unsigned> first_active_port(ibv_context* context) {
+  const unsigned ports = count_ports(context);
+  for (unsigned port = 1; port <= ports; ++port) {
+    if (is_active(context, port)) return port;
+  }
+  return {};
 }
 
 }  // namespace cqrt::detail

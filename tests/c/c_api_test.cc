@@ -702,6 +702,8 @@ TEST_F(CApiTest, AConfigBuiltInCodeKeepsEveryFieldAndStartsARuntime) {
   ASSERT_OK(cqrt_runtime_create(config, nullptr, &runtime));
   ASSERT_OK(cqrt_device_open(runtime, nullptr, nullptr, &device));
   EXPECT_STREQ(cqrt_device_name(device), "soft");
+  EXPECT_EQ(cqrt_device_port(device), 1U);
+  EXPECT_EQ(cqrt_device_port(nullptr), 0U);
 }
 
 TEST_F(CApiTest, AnOlderCallersStructIsNeitherReadNorWrittenPastItsSize) {

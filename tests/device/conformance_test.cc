@@ -96,7 +96,7 @@ TEST_F(Opening, AnUnknownNameGetsTheNamesThatExist) {
   EXPECT_TRUE(fails_with(ENODEV, words, [] { (void)open_device("mlx\0339"); }));
 }
 
-TEST_F(Opening, NoNameTakesTheFirstRealDeviceAndNeverTheSoftOne) {
+TEST_F(Opening, NoNameTakesTheFirstActiveRealDeviceAndNeverTheSoftOne) {
   const std::vector<std::string> names = detail::list_devices();
   if (names.empty()) {
     EXPECT_TRUE(fails_with(ENODEV, {"no RDMA device", "'soft'"}, [] { (void)open_device(""); }));

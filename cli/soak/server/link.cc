@@ -16,8 +16,7 @@ Link::Link(Server& server, unsigned index, const std::function<void()>& after_cl
     if (&last != &first) last.open(first, [] {});
     // The mutex keeps the QPs alive, though a closing endpoint gives null.
     if (!last.connected_early) {
-      testing::connect(first.side.endpoint.qp(), last.side.endpoint.qp(),
-                       server.stage.adapter.gid_index());
+      server.stage.adapter.connect(first.side.endpoint.qp(), last.side.endpoint.qp());
     }
     connected_ = true;
   } catch (const std::system_error& error) {

@@ -71,7 +71,7 @@ ibv_qp* Peer::create_qp(ibv_qp_init_attr& attributes) {
 /// Has messages arrive through the SRQ before cqrt knows the QP's number.
 void Peer::connect_early() {
   try {
-    testing::connect(partner->side.endpoint.qp(), qp_, side.stage.adapter.gid_index());
+    side.stage.adapter.connect(partner->side.endpoint.qp(), qp_);
   } catch (const Error&) {
     return;  // The link tries again, and judges that failure.
   }

@@ -35,7 +35,7 @@ void call_the_roll(Server& server, std::chrono::milliseconds patience) {
                messages.push_back(std::move(message));
                if (++arrived == buffers) stage.notify();
              }});
-    testing::connect(endpoint.qp(), endpoint.qp(), stage.adapter.gid_index());
+    stage.adapter.connect(endpoint.qp(), endpoint.qp());
     ibv_send_wr request{};
     request.opcode = IBV_WR_SEND;
     for (EmptySend& send : sends) (void)endpoint.post(send, request);  // A refusal shows below.

@@ -132,6 +132,10 @@ const char* cqrt_device_name(const cqrt_device* device) {
   return device != nullptr ? device->device.name().c_str() : nullptr;
 }
 
+unsigned cqrt_device_port(const cqrt_device* device) {
+  return device != nullptr ? device->device.port() : 0;
+}
+
 int cqrt_device_forward(const cqrt_device* device, const ibv_async_event* event) {
   return guarded(__func__, [&] {
     return required(device, "device")->device.forward(*required(event, "event"));

@@ -298,8 +298,9 @@ typedef struct cqrt_device_options {
                                  struct ibv_cq_init_attr_ex* attributes);
 } cqrt_device_options;
 
-/// Opens a new context on the device of that name, or a software device for "soft". If `name` is
-/// NULL, it opens the config's `device`, or else the first RDMA device. `options` may be NULL.
+/// Opens a new context on the device of that name, or a software device for "soft". The name may
+/// add a port, as in "mlx5_0:1", or be that of a network interface. If `name` is NULL, it opens the
+/// config's `device`, or else prefers an RDMA device with an active port. `options` may be NULL.
 int cqrt_device_open(cqrt_runtime* runtime, const char* name, const cqrt_device_options* options,
                      cqrt_device** device);
 /// Borrows a context, which must outlive the handle and its queues. If an `on_closed` gave an
@@ -317,6 +318,9 @@ void cqrt_device_release(cqrt_device* device);
 struct ibv_context* cqrt_device_context(const cqrt_device* device);
 /// Lifetime: the string lasts as long as the handle.
 const char* cqrt_device_name(const cqrt_device* device);
+/// The port that the name given to cqrt_device_open chose. If it chose none, this is the first port
+/// that was active when the device was opened or attached, or else 1. It is 0 for NULL.
+unsigned cqrt_device_port(const cqrt_device* device);
 /// Passes on an event that you read from a borrowed context. Call it in place of
 /// ibv_ack_async_event. It does not block. If it fails, it has not acked the event, and you must.
 int cqrt_device_forward(const cqrt_device* device, const struct ibv_async_event* event);

@@ -142,8 +142,10 @@ int destroy_qp(ibv_qp* qp);
 int get_async_event(ibv_context* context, ibv_async_event* event);
 void ack_async_event(ibv_context* context, ibv_async_event* event);
 
-/// Connects two new RC QPs of one device to each other, on its first active port. Without
-/// `gid_index` it finds a GID that works. Throws Error, also on iWARP, where only rdma_cm connects.
-void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index = {});
+/// Connects two new RC QPs of one device to each other, on `port` or else the first active one.
+/// Without `gid_index` it finds a GID that works. Throws Error, also on iWARP, where only rdma_cm
+/// connects.
+void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index = {},
+             std::optional<unsigned> port = {});
 
 }  // namespace cqrt::testing
