@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
 #include <cstdlib>
 #include <stdexcept>
@@ -12,6 +13,10 @@
 #include <tuple>
 
 #include "affinity/cpu_list.h"
+#include "affinity/kernel_files.h"
+#include "affinity/ports.h"
+#include "affinity/sysfs_topology.h"
+#include "affinity/xml_version.h"
 
 namespace cqrt::affinity {
 namespace {
@@ -40,18 +45,53 @@ std::optional<unsigned> part_of(hwloc_topology_t machine, hwloc_obj_type_t type,
   return static_cast<unsigned>(hwloc_bitmap_first(part->cpuset));
 }
 
+/// A NUMA node. Its `object` is the node itself or, for one that the description leaves out, the
+/// largest part of the machine that is on no other.
+struct Node {
+  unsigned id;
+  hwloc_obj_t object;
+
+  [[nodiscard]] bool listed() const { return object->type == HWLOC_OBJ_NUMANODE; }
+};
+
+/// No cgroup may use a node that has no memory, so plain `lstopo` leaves it out and keeps its CPUs.
+std::vector<Node> find_nodes(hwloc_topology_t machine) {
+  std::vector<Node> nodes;
+  for (hwloc_obj_t node : objects(machine, HWLOC_OBJ_NUMANODE))
+    nodes.push_back({node->os_index, node});
+  const auto on_a_node = [&](const hwloc_obj* part) {
+    return std::ranges::any_of(nodes, [part](const Node& node) {
+      return hwloc_bitmap_intersects(node.object->cpuset, part->cpuset) != 0;
+    });
+  };
+  const auto is_taken = [&](unsigned id) {
+    return std::ranges::find(nodes, id, &Node::id) != nodes.end();
+  };
+  for (hwloc_obj_t part : objects(machine, HWLOC_OBJ_PU)) {
+    if (on_a_node(part)) continue;
+    while (part->parent != nullptr && part->type != HWLOC_OBJ_PACKAGE && !on_a_node(part->parent)) {
+      part = part->parent;
+    }
+    // The part may still hold its node's number. If not, the lowest that is free is the likeliest.
+    int kept = hwloc_bitmap_first(part->complete_nodeset);
+    while (kept >= 0 && is_taken(kept)) kept = hwloc_bitmap_next(part->complete_nodeset, kept);
+    auto id = static_cast<unsigned>(std::max(kept, 0));
+    while (is_taken(id)) ++id;
+    nodes.push_back({id, part});
+  }
+  return nodes;
+}
+
 /// hwloc also gives a memory-only node (HBM, CXL) the CPUs that are near it. The kernel's node for
 /// a CPU is the plain one that is closest, and it numbers those first.
-unsigned node_of(const std::vector<hwloc_obj_t>& nodes, unsigned cpu) {
-  const auto rank = [cpu](const hwloc_obj* node) {
-    const bool holds = hwloc_bitmap_isset(node->cpuset, cpu) != 0;
-    const bool special = node->subtype != nullptr && std::string_view(node->subtype) != "DRAM";
-    return std::tuple(!holds, special, holds ? hwloc_bitmap_weight(node->cpuset) : 0,
-                      node->os_index);
+unsigned node_of(const std::vector<Node>& nodes, unsigned cpu) {
+  const auto rank = [cpu](const Node& node) {
+    const hwloc_obj& object = *node.object;
+    const bool holds = hwloc_bitmap_isset(object.cpuset, cpu) != 0;
+    const bool special = object.subtype != nullptr && std::string_view(object.subtype) != "DRAM";
+    return std::tuple(!holds, special, holds ? hwloc_bitmap_weight(object.cpuset) : 0, node.id);
   };
-  const auto best = std::min_element(nodes.begin(), nodes.end(),
-                                     [&](auto* a, auto* b) { return rank(a) < rank(b); });
-  return (*best)->os_index;
+  return std::ranges::min(nodes, {}, rank).id;
 }
 
 unsigned slowness_of(hwloc_topology_t machine, const hwloc_obj* cpu) {
@@ -74,21 +114,25 @@ unsigned guess_distance(hwloc_topology_t machine, hwloc_obj_t from, hwloc_obj_t 
   return same_package ? 12 : 20;
 }
 
-std::vector<NumaNode> read_nodes(hwloc_topology_t machine, const std::vector<hwloc_obj_t>& nodes) {
+std::vector<NumaNode> read_nodes(hwloc_topology_t machine, const std::vector<Node>& nodes) {
   unsigned matrices = 1;
   hwloc_distances_s* matrix = nullptr;
   hwloc_distances_get_by_type(machine, HWLOC_OBJ_NUMANODE, &matrices, &matrix,
                               HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0);
   std::vector<NumaNode> result;
-  for (hwloc_obj_t from : nodes) {
-    NumaNode& node = result.emplace_back(NumaNode{.id = from->os_index});
-    for (hwloc_obj_t to : nodes) {
+  for (const Node& from : nodes) {
+    NumaNode& node = result.emplace_back(NumaNode{
+        .id = from.id,
+        .number_guessed =
+            !from.listed() && hwloc_bitmap_isset(from.object->complete_nodeset, from.id) == 0});
+    for (const Node& to : nodes) {
       hwloc_uint64_t there = 0;
       hwloc_uint64_t back = 0;
-      const bool measured = matrix != nullptr &&
-                            hwloc_distances_obj_pair_values(matrix, from, to, &there, &back) == 0;
-      node.distances[to->os_index] =
-          measured ? static_cast<unsigned>(there) : guess_distance(machine, from, to);
+      const bool measured =
+          matrix != nullptr &&
+          hwloc_distances_obj_pair_values(matrix, from.object, to.object, &there, &back) == 0;
+      node.distances[to.id] =
+          measured ? static_cast<unsigned>(there) : guess_distance(machine, from.object, to.object);
     }
   }
   if (matrix != nullptr) hwloc_distances_release(machine, matrix);
@@ -96,20 +140,47 @@ std::vector<NumaNode> read_nodes(hwloc_topology_t machine, const std::vector<hwl
   return result;
 }
 
-std::vector<Adapter> described_adapters(hwloc_topology_t machine,
-                                        const std::vector<hwloc_obj_t>& nodes) {
+std::optional<long long> number_in(hwloc_obj_t object, const std::string& key) {
+  const char* value = hwloc_obj_get_info_by_name(object, key.c_str());
+  return value == nullptr ? std::nullopt : leading_number(value);
+}
+
+/// A description has the interfaces that share the device's PCI function, and no VLANs or bonds.
+std::vector<Port> described_ports(hwloc_obj_t device) {
+  std::vector<Port> ports;
+  for (unsigned number = 1;
+       const auto state = number_in(device, fmt::format("Port{}State", number)); ++number) {
+    ports.push_back({.number = number, .active = state == active_port_state});
+  }
+  if (device->parent->type != HWLOC_OBJ_PCI_DEVICE) return ports;
+  for (hwloc_obj_t other = device->parent->io_first_child; other != nullptr;
+       other = other->next_sibling) {
+    if (other->type != HWLOC_OBJ_OS_DEVICE || other->attr->osdev.type != HWLOC_OBJ_OSDEV_NETWORK ||
+        other->name == nullptr) {
+      continue;
+    }
+    const long long number = number_in(other, "Port").value_or(1);
+    for (Port& port : ports) {
+      if (ports.size() == 1 || port.number == number) port.interfaces.emplace_back(other->name);
+    }
+  }
+  return ports;
+}
+
+std::vector<Adapter> described_adapters(hwloc_topology_t machine, const std::vector<Node>& nodes) {
   std::vector<Adapter> adapters;
   for (hwloc_obj_t device : objects(machine, HWLOC_OBJ_OS_DEVICE)) {
     if (device->attr->osdev.type != HWLOC_OBJ_OSDEV_OPENFABRICS || device->name == nullptr) {
       continue;
     }
-    Adapter& adapter = adapters.emplace_back(Adapter{.name = device->name});
+    Adapter& adapter =
+        adapters.emplace_back(Adapter{.name = device->name, .ports = described_ports(device)});
     const hwloc_obj* holder = hwloc_get_non_io_ancestor_obj(machine, device);
     if (holder->parent == nullptr && nodes.size() > 1) continue;  // Attached to the whole machine.
-    for (const hwloc_obj* node : nodes) {
-      if (hwloc_bitmap_isset(holder->nodeset, node->os_index) != 0) {
-        adapter.nodes.push_back(node->os_index);
-      }
+    for (const Node& node : nodes) {
+      const int near = node.listed() ? hwloc_bitmap_isset(holder->nodeset, node.id)
+                                     : hwloc_bitmap_intersects(holder->cpuset, node.object->cpuset);
+      if (near != 0) adapter.nodes.push_back(node.id);
     }
   }
   return adapters;
@@ -131,27 +202,9 @@ double synthetic_size(std::string_view description) {
   return size;
 }
 
-}  // namespace
-
-HwlocHandle discover_this_machine() {
-  HwlocHandle machine = new_handle();
-  // DONT_CHANGE_BINDING: the x86 backend would move the host's thread to each CPU in turn.
-  // IS_THISSYSTEM: binding stays real where a job launcher supplies HWLOC_XMLFILE.
-  hwloc_topology_set_flags(machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
-                                              HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
-                                              HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
-  for (const auto unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE}) {
-    hwloc_topology_set_type_filter(machine.get(), unused, HWLOC_TYPE_FILTER_KEEP_NONE);
-  }
-  if (hwloc_topology_load(machine.get()) != 0) {
-    throw std::system_error(errno, std::generic_category(), "hwloc_topology_load");
-  }
-  return machine;
-}
-
-Topology to_topology(hwloc_topology* machine) {
+Topology to_topology(hwloc_topology_t machine) {
   Topology topology;
-  const std::vector<hwloc_obj_t> nodes = objects(machine, HWLOC_OBJ_NUMANODE);
+  const std::vector<Node> nodes = find_nodes(machine);
   for (hwloc_obj_t cpu : objects(machine, HWLOC_OBJ_PU)) {
     if (cpu->os_index >= max_cpus) continue;
     const unsigned package = part_of(machine, HWLOC_OBJ_PACKAGE, cpu).value_or(0);
@@ -164,6 +217,8 @@ Topology to_topology(hwloc_topology* machine) {
         .numa = node_of(nodes, cpu->os_index),
         .slowness = slowness_of(machine, cpu),
         .has_l3 = l3.has_value(),
+        .allowed =
+            hwloc_bitmap_isset(hwloc_topology_get_allowed_cpuset(machine), cpu->os_index) != 0,
     });
   }
   std::sort(topology.cpus.begin(), topology.cpus.end(),
@@ -172,6 +227,32 @@ Topology to_topology(hwloc_topology* machine) {
   topology.adapters = described_adapters(machine, nodes);
   topology.lists_adapters = hwloc_get_nbobjs_by_type(machine, HWLOC_OBJ_OS_DEVICE) > 0;
   return topology;
+}
+
+/// Each of these can make hwloc describe another machine, or a part of this one, or fail. No call
+/// overrides them all, and a library cannot unset them in a host that has threads.
+bool hwloc_is_redirected() {
+  constexpr std::array names{"HWLOC_XMLFILE", "HWLOC_SYNTHETIC", "HWLOC_FSROOT", "HWLOC_CPUID_PATH",
+                             "HWLOC_COMPONENTS"};
+  // NOLINTNEXTLINE(concurrency-mt-unsafe): hwloc reads them in the same way.
+  return std::ranges::any_of(names, [](const char* name) { return std::getenv(name) != nullptr; });
+}
+
+}  // namespace
+
+Topology discover_this_machine() {
+  if (hwloc_is_redirected()) return read_sysfs_topology();
+  const HwlocHandle machine = new_handle();
+  // DONT_CHANGE_BINDING: the x86 backend would move the host's thread to each CPU in turn.
+  hwloc_topology_set_flags(machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
+                                              HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  for (const auto unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE}) {
+    hwloc_topology_set_type_filter(machine.get(), unused, HWLOC_TYPE_FILTER_KEEP_NONE);
+  }
+  if (hwloc_topology_load(machine.get()) != 0) {
+    throw std::system_error(errno, std::generic_category(), "hwloc_topology_load");
+  }
+  return to_topology(machine.get());
 }
 
 Topology describe_machine(const std::string& description) {
@@ -185,7 +266,7 @@ Topology describe_machine(const std::string& description) {
   if (struct stat file{}; stat(description.c_str(), &file) == 0) {
     if (S_ISDIR(file.st_mode) || hwloc_topology_set_xml(machine.get(), description.c_str()) != 0 ||
         hwloc_topology_load(machine.get()) != 0) {
-      throw refuse("cannot be read as hwloc XML; make the file with `lstopo machine.xml`");
+      throw refuse(explain_unreadable_xml(description));
     }
   } else if (synthetic_size(description) > max_cpus) {
     throw refuse(fmt::format("has more than {} CPUs, which is Linux's limit", max_cpus));
@@ -197,6 +278,9 @@ Topology describe_machine(const std::string& description) {
   }
   Topology topology = to_topology(machine.get());
   if (topology.cpus.empty()) throw refuse(fmt::format("has no CPU numbered below {}", max_cpus));
+  if (topology.allowed_cpus().empty()) {
+    throw refuse("allows none of its CPUs; make the file again with `lstopo machine.xml`");
+  }
   return topology;
 }
 

@@ -13,13 +13,12 @@ namespace cqrt::affinity {
 
 using HwlocHandle = std::unique_ptr<hwloc_topology, void (*)(hwloc_topology*)>;
 
-/// This machine's CPUs and NUMA nodes, also those that the process may not use, and no devices.
-HwlocHandle discover_this_machine();
-
-/// Every CPU counts as allowed, and there is no quota.
-Topology to_topology(hwloc_topology* machine);
+/// This machine's CPUs and NUMA nodes, whatever hwloc's environment variables say, and no devices.
+/// It includes those that the process may not use, and leaves it to the caller to mark them.
+Topology discover_this_machine();
 
 /// Another machine, from the path of an lstopo XML file or an hwloc synthetic description.
+/// Its allowed CPUs are those that the file gives, and there is no quota.
 /// An error quotes `description` as it is, so make its text printable before you show it.
 Topology describe_machine(const std::string& description);
 

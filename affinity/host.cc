@@ -1,6 +1,5 @@
 #include "affinity/host.h"
 
-#include <hwloc.h>
 #include <sched.h>
 #include <unistd.h>
 
@@ -11,10 +10,11 @@
 #include "affinity/adapters.h"
 #include "affinity/cgroup.h"
 #include "affinity/cpu_list.h"
+#include "affinity/discovery.h"
 
 namespace cqrt::affinity {
 
-Host::Host() : machine_(discover_this_machine()), topology_(to_topology(machine_.get())) {
+Host::Host() : topology_(discover_this_machine()) {
   // The process's mask is its main thread's, as `taskset -p` shows it. A daemon that has pinned
   // either that thread or the calling one has not thereby given up its other CPUs.
   const std::vector<unsigned> process = affinity_of_thread(getpid());
@@ -28,12 +28,13 @@ Host::Host() : machine_(discover_this_machine()), topology_(to_topology(machine_
   topology_.lists_adapters = true;
 }
 
+// NOLINTNEXTLINE(readability-convert-member-functions-to-static): callers pin through their Host.
 std::error_code Host::bind_this_thread(const std::vector<unsigned>& cpus) const {
-  const std::unique_ptr<hwloc_bitmap_s, void (*)(hwloc_bitmap_t)> set(hwloc_bitmap_alloc(),
-                                                                      hwloc_bitmap_free);
-  if (!set) return std::make_error_code(std::errc::not_enough_memory);
-  for (const unsigned cpu : cpus) hwloc_bitmap_set(set.get(), cpu);
-  if (hwloc_set_cpubind(machine_.get(), set.get(), HWLOC_CPUBIND_THREAD) != 0) {
+  // Not through hwloc, which only pretends to bind once a variable says that this is another
+  // system.
+  std::array<cpu_set_t, max_cpus / CPU_SETSIZE> mask{};
+  for (const unsigned cpu : cpus) CPU_SET_S(cpu, sizeof mask, mask.data());
+  if (sched_setaffinity(0, sizeof mask, mask.data()) != 0) {
     return {errno, std::generic_category()};
   }
   const std::vector<unsigned> bound = affinity_of_thread();

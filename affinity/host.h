@@ -3,7 +3,6 @@
 #include <system_error>
 #include <vector>
 
-#include "affinity/discovery.h"
 #include "affinity/topology.h"
 
 namespace cqrt::affinity {
@@ -22,7 +21,6 @@ class Host {
   [[nodiscard]] std::error_code bind_this_thread(const std::vector<unsigned>& cpus) const;
 
  private:
-  HwlocHandle machine_;
   Topology topology_;
 };
 

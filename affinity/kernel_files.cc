@@ -19,6 +19,7 @@ std::string read_text(const std::string& path) {
     text.append(block.data(), static_cast<std::size_t>(count));
   }
   close(fd);
+  if (text.ends_with('\0')) text.pop_back();  // Some kernels put one after a CPU list or mask.
   if (text.ends_with('\n')) text.pop_back();
   return text;
 }

@@ -3,6 +3,7 @@
 #include <iostream>
 #include <memory>
 
+#include "cli/hwloc_variables.h"
 #include "cli/json_output.h"
 #include "cli/plan_report.h"
 #include "cli/plan_tree.h"
@@ -16,6 +17,7 @@ struct Arguments {
 };
 
 int run(const Arguments& arguments) {
+  if (!arguments.request.topology.empty()) forget_hwloc_variables();
   const PlanReport report = make_report(arguments.request);
   std::cout << (arguments.json ? plan_as_json(report) : draw_plan(report)) << std::flush;
   for (const std::string& warning : report.plan.warnings) {

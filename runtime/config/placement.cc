@@ -20,8 +20,8 @@ affinity::Host read_host() {
   try {
     return {};
   } catch (const std::system_error& error) {
-    throw call_failed("the machine's topology", "hwloc_topology_load", error.code().value(),
-                      "check that /sys is mounted, and any HWLOC_ environment variables");
+    throw call_failed("the machine's topology", "reading it", error.code().value(),
+                      "check that /sys is mounted");
   }
 }
 

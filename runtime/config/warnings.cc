@@ -49,6 +49,16 @@ void warn_of_distance(const Topology& topology, const Plan& plan, Warnings& warn
   }
 }
 
+void warn_of_guessed_nodes(const Topology& topology, Warnings& warnings) {
+  for (const affinity::NumaNode& node : topology.nodes) {
+    if (!node.number_guessed) continue;
+    warnings.push_back(fmt::format(
+        "the topology gives no NUMA node for {}, so cqrt guesses that it is node {}: make the file "
+        "with `lstopo --disallowed machine.xml`, which keeps nodes that have no memory",
+        name_list("CPU", topology.cpus_of_node(node.id)), node.id));
+  }
+}
+
 /// The CPU of every thread.
 std::multiset<unsigned> threads_of(const Plan& plan) {
   std::multiset<unsigned> threads;
@@ -97,6 +107,7 @@ void warn_of_quota(double quota, const Plan& plan, std::size_t threads, Warnings
 Warnings warnings_about(const Topology& topology, const Plan& plan) {
   Warnings warnings;
   const std::multiset<unsigned> threads = threads_of(plan);
+  warn_of_guessed_nodes(topology, warnings);
   warn_of_distance(topology, plan, warnings);
   warn_of_sharing(topology, threads, warnings);
   if (topology.quota) warn_of_quota(*topology.quota, plan, threads.size(), warnings);
