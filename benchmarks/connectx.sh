@@ -56,14 +56,14 @@ require() {
     [[ ${option[$name]} =~ ^($1)$ ]] || bad_usage "--$name is ${option[$name]@Q}: give $2"
   done
 }
-number='[1-9][0-9]{0,8}' range='[0-9]{1,4}(-[0-9]{1,4})?' test='(send|write|read)_bw|(send|read)_lat'
+number='[1-9][0-9]{0,8}' test='(send|write|read)_bw|(send|read)_lat'
 require '[0-9]{1,3}(\.[0-9]{1,3}){3}' "the IPv4 address of the server's RDMA interface" server
 require "$number" 'a positive number' iters pings repeats port
 ((option[pings] >= 5)) || bad_usage "--pings is ${option[pings]}: perftest needs 5 or more"
 require "0|$number" 'a whole number' seconds
 require "()|0|$number" 'a whole number' tos
 require "$number(,$number)*" 'positive numbers with commas between them' cores qps sizes
-require "()|$range(,$range)*" 'CPUs such as 2-5,8' cpus server-cpus
+require '([0-9A-Fa-fN][0-9A-Fa-fNx,:/-]*)?' 'CPUs such as 2-5,8' cpus server-cpus
 require "($test)(,($test))*" 'some of send_bw, write_bw, read_bw, send_lat, read_lat' tests
 require '(poll|events)(,(poll|events))?' 'poll, events or both' modes
 server=${option[server]} out=${option[out]} cqrt=$(realpath -m -- "${option[cqrt]}")
@@ -161,13 +161,16 @@ listens_on() { [[ $(ss -Hltn "sport = $1") ]]; }
 # plan_cores CQRT DEVICE CPU,CPU: prints the plan for a core on each, as JSON.
 plan_cores() { "$1" plan --json --config <(echo "{device: '$2', cores: [{cpus: [$3]}]}"); }
 
+# plan_list CQRT LIST: prints a plan with a core on each CPU of a list in any form that cqrt reads.
+plan_list() { "$1" plan --json --config <(echo "{cores: [{cpus: '$2'}]}"); }
+
 missing_commands() {
   local name
   for name; do command -v "$name" >/dev/null || printf '%s ' "$name"; done
 }
 
 functions=$(declare -f find_port expand_cpus choose_cpus record_setup serve listens_on plan_cores \
-  missing_commands)
+  plan_list missing_commands)
 on_server() {
   local script="export LC_ALL=C; $functions; ${*@Q}"
   # Plain single quotes, since the server's login shell need not be bash.
@@ -188,9 +191,19 @@ client=$(ip -o route get "$server" | sed -n 's/.* src \([^ ]*\).*/\1/p')
 read -r device port gid < <(find_port "$client") ||
   die "the route to $server does not leave through an RDMA interface"
 
-mapfile -t cpus < <(if [[ ${option[cpus]} ]]; then expand_cpus "${option[cpus]}"; else choose_cpus "$device"; fi)
-mapfile -t server_cpus < <(expand_cpus "${option[server-cpus]}")
-((${#server_cpus[@]})) || mapfile -t server_cpus < <(on_server choose_cpus "$server_device" </dev/null)
+if [[ ${option[cpus]} ]]; then
+  plan=$(plan_list "$cqrt" "${option[cpus]}") || bad_usage "--cpus does not fit this host"
+  mapfile -t cpus < <(jq '.cores[].cpu' <<<"$plan")
+else
+  mapfile -t cpus < <(choose_cpus "$device")
+fi
+if [[ ${option[server-cpus]} ]]; then
+  plan=$(on_server plan_list "$cqrt" "${option[server-cpus]}" </dev/null) ||
+    bad_usage "--server-cpus does not fit the server"
+  mapfile -t server_cpus < <(jq '.cores[].cpu' <<<"$plan")
+else
+  mapfile -t server_cpus < <(on_server choose_cpus "$server_device" </dev/null)
+fi
 if [[ $client == "$server" ]]; then
   # One host: the ends must not share a CPU.
   if [[ ${option[server-cpus]} ]]; then

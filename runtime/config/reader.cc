@@ -7,6 +7,7 @@
 #include <array>
 #include <cerrno>
 
+#include "affinity/sysfs_topology.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/owned_fd.h"
 #include "runtime/base/text.h"
@@ -22,8 +23,8 @@ using Kind = YamlNode::Kind;
 /// Turns a YAML tree into a Config, leaving out each value that is faulty.
 class Reader {
  public:
-  Reader(ConfigSource& source, Faults& faults)
-      : source_(source), config_(source.as_read), faults_(faults) {}
+  Reader(ConfigSource& source, Faults& faults, std::optional<unsigned> last_cpu)
+      : source_(source), config_(source.as_read), faults_(faults), last_cpu_(last_cpu) {}
 
   void read(const YamlNode& root) {
     if (root.kind == Kind::empty || !is_map(root, "the config", "wait: adaptive")) return;
@@ -149,12 +150,12 @@ class Reader {
     remember(fields, config_.cores.size());
     CoreConfig& entry = config_.cores.emplace_back(CoreConfig{
         .group = fields.text("group", schema::max_name_bytes),
-        .cpus = fields.cpus("cpus"),
+        .cpus = fields.cpus("cpus", last_cpu_),
         .numa = fields.number("numa", schema::numa),
         .near = device(fields, "near"),
         .count = fields.number("count", schema::count),
         .workers = fields.number("workers", schema::workers),
-        .worker_cpus = fields.cpus("worker_cpus"),
+        .worker_cpus = fields.cpus("worker_cpus", last_cpu_),
         .pool = fields.keyword<PoolMode>("pool", schema::pool_modes).value_or(PoolMode::per_core),
         .vector = fields.number("vector", schema::vector),
     });
@@ -165,7 +166,14 @@ class Reader {
   ConfigSource& source_;
   Config& config_;
   Faults& faults_;
+  std::optional<unsigned> last_cpu_;
 };
+
+std::optional<unsigned> last_cpu_of(const affinity::Topology* machine) {
+  if (machine != nullptr) return machine->cpus.back().id;
+  const std::vector<unsigned> online = affinity::read_online_cpus();
+  return online.empty() ? std::nullopt : std::optional(online.back());
+}
 
 const YamlNode* find_section(const YamlNode& root, std::string_view section, Faults& faults) {
   const std::string wanted = usual_spelling(section);
@@ -211,7 +219,7 @@ Config read_config(const ConfigText& text, std::string_view section,
   if (const auto document = parse_yaml(text.yaml, faults)) {
     const YamlNode* root =
         section.empty() ? document.get() : find_section(*document, section, faults);
-    if (root != nullptr) Reader(*source, faults).read(*root);
+    if (root != nullptr) Reader(*source, faults, last_cpu_of(machine)).read(*root);
   }
   Config config = source->as_read;
   config.source = source;

@@ -19,6 +19,7 @@ struct ConfigText {
 ConfigText read_config_file(const std::string& path);
 
 /// Throws an Error that lists every fault. With a `machine`, that includes what it does not offer.
+/// `N` in a CPU list is the last CPU of `machine`, or of this machine if that is null.
 Config read_config(const ConfigText& text, std::string_view section,
                    const affinity::Topology* machine);
 

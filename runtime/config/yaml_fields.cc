@@ -45,10 +45,11 @@ std::string cure_for_unknown(const YamlNode& key, Words known) {
   if (known.data() == schema::entry_keys.data() && holds(schema::top_keys, name)) {
     return "it belongs at the top level";
   }
-  if (name.find(':') != std::string::npos) return "put a space after the colon";
-  if (!name.empty() && name.find_first_not_of("0123456789_") == std::string::npos) {
+  if ((!name.empty() && name.find_first_not_of("0123456789_") == std::string::npos) ||
+      affinity::parse_cpu_list(key.text, affinity::max_cpus - 1).fault.empty()) {
     return "inside { }, a CPU list with commas needs quotes or [ ]";
   }
+  if (name.find(':') != std::string::npos) return "put a space after the colon";
   const std::string_view nearest = nearest_word(name, known);
   return nearest.empty() ? "the keys here are " + list_words(known, "and")
                          : fmt::format("did you mean '{}'?", nearest);
@@ -168,7 +169,8 @@ std::optional<std::chrono::nanoseconds> YamlFields::duration(std::string_view ke
   return {};
 }
 
-std::vector<unsigned> YamlFields::cpus(std::string_view key) const {
+std::vector<unsigned> YamlFields::cpus(std::string_view key,
+                                       std::optional<unsigned> last_cpu) const {
   const YamlNode* value = find(key);
   if (value == nullptr) return {};
   std::vector<const YamlNode*> items;
@@ -178,10 +180,22 @@ std::vector<unsigned> YamlFields::cpus(std::string_view key) const {
     items.push_back(value);
   }
 
+  // YAML splits [1,00000030] at the comma, and each half would be read as other CPUs.
+  for (std::size_t index = 1; index < items.size(); ++index) {
+    if (!affinity::is_mask_group(trim(items[index]->text))) continue;
+    refuse(key, *items[index],
+           "that is part of a mask; write the whole mask in quotes, without [ ]");
+    return {};
+  }
+  if (is_word(key, "false")) {
+    refuse(key, *value, "a YAML 1.1 tool may have made that of a bare N; write 'N' in quotes");
+    return {};
+  }
+
   std::vector<unsigned> cpus;
   std::bitset<affinity::max_cpus> seen;
   for (const YamlNode* item : items) {
-    const affinity::ParsedCpuList parsed = affinity::parse_cpu_list(trim(item->text));
+    const affinity::ParsedCpuList parsed = affinity::parse_cpu_list(trim(item->text), last_cpu);
     if (!parsed.fault.empty()) refuse(key, *item, parsed.fault);
     for (const unsigned cpu : parsed.cpus) {
       if (seen[cpu]) {

@@ -43,7 +43,9 @@ class YamlFields {
                                                const std::string& cure = {}) const;
   [[nodiscard]] std::optional<std::chrono::nanoseconds> duration(std::string_view key,
                                                                  schema::DurationRange range) const;
-  [[nodiscard]] std::vector<unsigned> cpus(std::string_view key) const;
+  /// "N" stands for `last_cpu`.
+  [[nodiscard]] std::vector<unsigned> cpus(std::string_view key,
+                                           std::optional<unsigned> last_cpu) const;
 
   template <typename Enum>
   [[nodiscard]] std::optional<Enum> keyword(std::string_view key,
