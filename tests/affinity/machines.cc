@@ -4,6 +4,7 @@
 #include <hwloc.h>
 
 #include <algorithm>
+#include <array>
 #include <stdexcept>
 #include <vector>
 
@@ -44,14 +45,21 @@ std::string to_xml(const affinity::HwlocHandle& machine) {
   return xml;
 }
 
+/// A PCI function with an RDMA device of one port, and the network interface "ibNUMBER".
+std::string adapter_xml(const std::string& name, unsigned number) {
+  return fmt::format(
+      R"(<object type="PCIDev" gp_index="90{0}0" pci_busid="0000:{0}b:00.0" )"
+      R"(pci_type="0207 [15b3:101b] [15b3:0007] 00">)"
+      R"(<object type="OSDev" gp_index="90{0}1" name="{1}" osdev_type="3">)"
+      R"(<info name="Port1State" value="4"/></object>)"
+      R"(<object type="OSDev" gp_index="90{0}2" name="ib{0}" osdev_type="2"/></object>)",
+      number, name);
+}
+
 /// hwloc has no call that adds a device, so it goes into the text, beside the NUMA node.
 std::string with_adapter(std::string xml, const std::string& name, unsigned numa) {
-  return xml.insert(
-      xml.find(fmt::format(R"(<object type="NUMANode" os_index="{}")", numa)),
-      fmt::format(R"(<object type="PCIDev" gp_index="90{0}0" pci_busid="0000:{0}b:00.0" )"
-                  R"(pci_type="0207 [15b3:101b] [15b3:0007] 00">)"
-                  R"(<object type="OSDev" gp_index="90{0}1" name="{1}" osdev_type="3"/></object>)",
-                  numa, name));
+  return xml.insert(xml.find(fmt::format(R"(<object type="NUMANode" os_index="{}")", numa)),
+                    adapter_xml(name, numa));
 }
 
 }  // namespace
@@ -92,6 +100,43 @@ std::string machine_with_a_cpuless_node() {
   must(hwloc_distances_add_values(machine.get(), matrix, 3, nodes.data(), distances.data(), 0));
   must(hwloc_distances_add_commit(machine.get(), matrix, 0));
   return with_adapter(to_xml(machine), "mlx5_0", 2);
+}
+
+std::string machine_with_memoryless_nodes(bool traces) {
+  unsigned index = 0;
+  const auto object = [&](const char* type, unsigned os_index, unsigned cpus, unsigned nodes,
+                          unsigned all_nodes, const std::string& inside, const char* more = "") {
+    return fmt::format(
+        R"(<object type="{0}" os_index="{1}" cpuset="{2:#x}" complete_cpuset="{2:#x}" )"
+        R"(nodeset="{3:#x}" complete_nodeset="{4:#x}" gp_index="{5}"{6}>{7}</object>)",
+        type, os_index, cpus, nodes, all_nodes, ++index, more, inside);
+  };
+  constexpr std::array ids{7U, 1U, 2U, 5U};
+  std::string caches;
+  for (unsigned cache = 0; cache < ids.size(); ++cache) {
+    const unsigned cpus = 0x3fU << (6 * cache);
+    const unsigned nodes = cache == 1 || cache == 2 ? 1U << ids[cache] : 0;
+    const unsigned all = traces ? 1U << ids[cache] : nodes;
+    std::string inside = nodes == 0 ? "" : object("NUMANode", ids[cache], cpus, nodes, all, "");
+    for (unsigned cpu = 6 * cache; cpu < 6 * cache + 6; cpu += 2) {
+      std::string threads = object("PU", cpu, 1U << cpu, nodes, all, "");
+      threads += object("PU", cpu + 1, 2U << cpu, nodes, all, "");
+      inside += object("Core", cpu / 2, 3U << cpu, nodes, all, threads);
+    }
+    if (cache == 3) inside += adapter_xml("mlx5_0", 3);
+    caches += object("L3Cache", cache, cpus, nodes, all, inside, R"( depth="3" cache_type="0")");
+  }
+  const unsigned all = traces ? 0xa6 : 0x6;
+  return R"(<topology version="2.0">)" +
+         object("Machine", 0, 0xffffff, 0x6, all, object("Package", 0, 0xffffff, 0x6, all, caches),
+                R"( allowed_cpuset="0xffffff" allowed_nodeset="0x6")") +
+         "</topology>";
+}
+
+std::string with_allowed_set(std::string xml, const std::string& hwloc_mask) {
+  const std::string key = "allowed_cpuset=\"";
+  const std::size_t start = xml.find(key) + key.size();
+  return xml.replace(start, xml.find('"', start) - start, hwloc_mask);
 }
 
 affinity::Topology from_xml(const std::string& xml) {

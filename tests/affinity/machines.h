@@ -19,6 +19,13 @@ std::string hybrid_desktop();
 std::string machine_with_gaps();
 /// Node 0 has CPUs 0-3, node 1 has 4-7, and node 2, which is nearer to 1, has mlx5_0 and no CPU.
 std::string machine_with_a_cpuless_node();
+/// One package of four L3 caches with six CPUs each. 2n + 1 is 2n's sibling. CPUs 6-11 are on node
+/// 1 and 12-17 on node 2. The other two nodes have no memory and are left out, and mlx5_0 is beside
+/// CPUs 18-23. With `traces`, the file keeps those nodes' numbers, which are 7 and 5.
+std::string machine_with_memoryless_nodes(bool traces = false);
+
+/// As `lstopo --disallowed` writes it in a cgroup that has only those CPUs.
+std::string with_allowed_set(std::string xml, const std::string& hwloc_mask);
 
 affinity::Topology from_xml(const std::string& xml);
 

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
 
@@ -175,6 +177,26 @@ TEST_F(CommandTest, PlanObeysTheAffinityMaskExceptForAnotherMachine) {
   }).join();
 }
 
+TEST_F(CommandTest, PlanTakesNAndTheAllowedCpusFromTheFileWhateverHwlocsVariablesSay) {
+  const std::string machine =
+      files.write("/job.xml", test::with_allowed_set(test::two_socket_xeon(), "0xc0000000"));
+  const std::map<std::string, std::string> variables{{"HWLOC_THISSYSTEM", "1"},
+                                                     {"HWLOC_THISSYSTEM_ALLOWED_RESOURCES", "1"},
+                                                     {"HWLOC_COMPONENTS", "nonsense"},
+                                                     {"HWLOC_SYNTHETIC", "core:2 pu:1"}};
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread.
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  const Outcome outcome = run({"plan", "--json", "--topology", machine, "--config",
+                               config("cores: [{cpus: N, workers: 1}]")});
+  for (const auto& [name, value] : variables) unsetenv(name.c_str());
+  // NOLINTEND(concurrency-mt-unsafe)
+
+  ASSERT_EQ(outcome.err, "");
+  const json plan = json::parse(outcome.out);
+  EXPECT_EQ(plan["allowed_cpus"], json({30, 31}));
+  EXPECT_EQ(plan["cores"][0]["cpu"], 31);
+}
+
 TEST_F(CommandTest, UsersTextStaysText) {
   const std::string file = config("cores: [{group: \"{}%s\\\"\\e[2J\xff\"}]");
 
@@ -216,7 +238,8 @@ class DoctorTest : public ::testing::Test {
   }
 
   void use(const std::string& yaml) {
-    report.plan = detail::make_plan(report.topology, Config::parse(yaml));
+    report.config = Config::parse(yaml);
+    report.plan = detail::make_plan(report.topology, report.config);
     report.vectors.clear();
   }
 
@@ -271,6 +294,17 @@ TEST_F(DoctorTest, APortThatIsDownFailsOnlyIfItIsNeeded) {
 
   root.write("/sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN");
   EXPECT_TRUE(mentions(complaints(), {"failed ports: mlx5_0 port 1 is DOWN", "cable"}));
+}
+
+TEST_F(DoctorTest, APortThatTheConfigNamesMustBeActiveItself) {
+  root.write("/sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN");
+  root.write("/sys/class/infiniband/mlx5_1/ports/2/state", "4: ACTIVE");
+  EXPECT_FALSE(has_failure(run_checks(report, system)));
+
+  for (const char* yaml : {"device: mlx5_1:1", "cores: [{near: ib1}]"}) {
+    use(yaml);
+    EXPECT_TRUE(mentions(complaints(), {"failed ports: mlx5_1 port 1 is DOWN"})) << yaml;
+  }
 }
 
 TEST_F(DoctorTest, ALowLockedMemoryLimitCountsUnlessACapabilityLiftsIt) {

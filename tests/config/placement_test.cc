@@ -7,6 +7,8 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
+#include <map>
 #include <mutex>
 #include <set>
 #include <thread>
@@ -14,6 +16,8 @@
 #include "affinity/host.h"
 #include "runtime/config/placement.h"
 #include "tests/affinity/expect_text.h"
+#include "tests/affinity/fake_root.h"
+#include "tests/affinity/machines.h"
 
 namespace cqrt {
 namespace {
@@ -73,6 +77,58 @@ TEST(PlacementTest, ARuntimeRefusesAnUnknownDeviceAndACpuThatIsNotThere) {
   EXPECT_TRUE(
       mentions(refusal_of([] { Runtime({.device = "none0", .cores = {{.cpus = {8000}}}}); }),
                {"'none0': no such RDMA device", "CPU 8000 is not available"}));
+}
+
+using Variables = std::map<std::string, std::string>;
+
+/// Starts a runtime and checks its pin. Returns the machine as cqrt saw it.
+std::string start_with(const Variables& variables) {
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  std::string seen;
+  const std::string refusal = refusal_of([&] {
+    Numbers mask;
+    const Runtime runtime(quiet(""),
+                          {.on_start = [&](const Core&) { mask = affinity_of_thread(); }});
+    EXPECT_EQ(mask, Numbers{runtime.cores()[0].cpu().value()});
+    const affinity::Host host;
+    for (const affinity::Cpu& cpu : host.topology().cpus) {
+      for (const unsigned part : {cpu.id, cpu.physical, cpu.cache, cpu.numa}) {
+        seen += std::to_string(part) + ' ';
+      }
+    }
+  });
+  for (const auto& [name, value] : variables) {
+    EXPECT_STREQ(std::getenv(name.c_str()), value.c_str());
+    unsetenv(name.c_str());
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+  EXPECT_EQ(refusal, "");
+  return seen;
+}
+
+TEST(PlacementTest, WhateverALauncherTellsHwlocTheRuntimeSeesThisMachineAndPinsItsCore) {
+  const test::FakeRoot files;
+  const std::string stale = files.write("/stale.xml", test::machine_with_gaps());
+  const std::string usual = start_with({});
+  const std::vector<Variables> cases{
+      {{"HWLOC_XMLFILE", stale}},
+      {{"HWLOC_XMLFILE", stale}, {"HWLOC_THISSYSTEM", "1"}},
+      {{"HWLOC_XMLFILE", files.path() + "/missing.xml"}},
+      {{"HWLOC_XMLFILE", files.write("/new.xml", "<topology version=\"9.0\"></topology>")}},
+      {{"HWLOC_THISSYSTEM", "0"}},
+      {{"HWLOC_SYNTHETIC", "core:1 pu:1(indexes=8000)"}},
+      {{"HWLOC_FSROOT", files.path()}},
+      {{"HWLOC_CPUID_PATH", files.path()}},
+      {{"HWLOC_COMPONENTS", "stop"}},
+      {{"HWLOC_COMPONENTS", "xml"}, {"HWLOC_XMLFILE", stale}},
+      {{"HWLOC_ALLOW", "all"}, {"HWLOC_THISSYSTEM_ALLOWED_RESOURCES", "1"}},
+  };
+
+  for (const Variables& variables : cases) {
+    SCOPED_TRACE(::testing::PrintToString(variables));
+    EXPECT_EQ(start_with(variables), usual);
+  }
 }
 
 #ifdef __SANITIZE_THREAD__

@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <algorithm>
+#include <array>
 #include <random>
 #include <set>
 
@@ -189,6 +190,77 @@ TEST(PlannerTest, NamedCpusAndNodesAreServedBeforeEntriesThatCanGoAnywhere) {
 
   EXPECT_EQ(layout(machine, "cores: [{count: 1}, {cpus: 1, worker_cpus: 2}]"), "3 1[2]");
   EXPECT_EQ(layout(machine, "cores: [{count: 2}, {numa: 1, workers: 1}]"), "1 0 2[3]");
+}
+
+TEST(PlannerTest, ANodeHoldsOnlyItsOwnCpusAndAGuessedNumberIsOwnedUpTo) {
+  const Topology machine = from_xml(test::machine_with_memoryless_nodes());
+
+  EXPECT_EQ(layout(machine, "cores: [{numa: 1, count: 2, workers: 1}]"), "6[10] 8[9]");
+  EXPECT_EQ(layout(machine, "device: mlx5_0"), "18[20]");
+  EXPECT_TRUE(mentions(warnings(machine, ""), {"CPUs 18-23", "node 3", "lstopo --disallowed"}));
+}
+
+TEST(PlannerTest, ACoreGoesToANodeWithRoomForItsWorkersEvenWhereOneCacheSpansTheNodes) {
+  const Topology machine = describe_machine("package:1 l3:1 numa:2 core:2 pu:1");
+
+  EXPECT_EQ(layout(allowing("1-3", machine), ""), "2[3]");
+  EXPECT_EQ(layout(machine, "cores: [{count: 2, workers: 1}]"), "1[0] 2[3]");
+}
+
+TEST(PlannerTest, ASmallEntryLeavesTheLargeNodeToTheEntryThatNeedsIt) {
+  const Topology machine = allowing("4-9", describe_machine("package:3 numa:1 core:4 pu:1"));
+
+  EXPECT_EQ(layout(machine, "cores: [{workers: 1}, {workers: 3}]"), "8[9] 4[5-7]");
+}
+
+TEST(PlannerTest, AWorkerThatMustLeaveItsNodeDoesNotPushOutAnothers) {
+  const Topology machine = allowing("1-4", describe_machine("package:3 numa:1 core:2 pu:1"));
+
+  EXPECT_EQ(layout(machine, "cores: [{cpus: '1,2', workers: 1}]"), "1[4] 2[3]");
+}
+
+TEST(PlannerTest, AWorkerStaysOnItsNodeWhereTheFirmwareCallsEveryNodeAsNear) {
+  Topology machine = describe_machine("package:1 l3:1 numa:2 core:2 pu:1");
+  for (affinity::NumaNode& node : machine.nodes) node.distances = {{0, 10}, {1, 10}};
+
+  EXPECT_EQ(layout(machine, "cores: [{cpus: 3, workers: 1}]"), "3[2]");
+}
+
+TEST(PlannerTest, OnRandomMachinesWorkersStayOnTheirCoresNodeWheneverAllFit) {
+  std::mt19937 random(1);
+  const auto below = [&](unsigned limit) { return static_cast<unsigned>(random() % limit); };
+  for (const char* shape :
+       {"package:1 l3:1 numa:4 core:3 pu:2", "package:4 numa:1 l3:3 core:2 pu:1"}) {
+    Topology machine = describe_machine(shape);
+    for (int round = 0; round < 200; ++round) {
+      std::array<unsigned, 4> sizes{};
+      for (affinity::Cpu& cpu : machine.cpus) {
+        cpu.allowed = below(3) != 0;
+        if (cpu.allowed) ++sizes.at(cpu.numa);
+      }
+      const unsigned workers = 1 + below(3);
+      unsigned room = 0;
+      for (const unsigned size : sizes) room += size / (1 + workers);
+      if (room == 0) continue;
+
+      const Config config{.cores = {{.count = 1 + below(room), .workers = workers}}};
+      for (const CorePlan& core : make_plan(machine, config).cores) {
+        for (const unsigned worker : core.workers) {
+          ASSERT_EQ(machine.find_cpu(worker)->numa, core.numa) << shape << ", round " << round;
+        }
+      }
+    }
+  }
+}
+
+TEST(PlannerTest, APortOrAnInterfaceStandsForItsDevice) {
+  for (const std::string name : {"mlx5_1:1", "ib1"}) {
+    EXPECT_EQ(plan(xeon(), "device: " + name).cores, plan(xeon(), "device: mlx5_1").cores);
+    EXPECT_EQ(layout(xeon(), "cores: [{near: " + name + "}]"), "8");
+  }
+  EXPECT_EQ(plan(xeon(), "device: soft:1").cores.at(0).device, "soft");
+  EXPECT_TRUE(mentions(refusal(xeon(), "device: mlx5_1:2"), {"no such port", "has port 1"}));
+  EXPECT_TRUE(mentions(refusal(xeon(), "device: eth0"), {"network interface", "mlx5_0 or mlx5_1"}));
 }
 
 TEST(PlannerTest, AnEntryNeverLeavesItsNumaNode) {

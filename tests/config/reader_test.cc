@@ -6,7 +6,10 @@
 
 #include <algorithm>
 #include <random>
+#include <regex>
 
+#include "affinity/cpu_list.h"
+#include "affinity/host.h"
 #include "affinity/kernel_files.h"
 #include "runtime/config/duration.h"
 #include "runtime/config/planner.h"
@@ -253,6 +256,37 @@ TEST(ReaderTest, AFileThatCannotBeReadIsNamedWithTheReason) {
   EXPECT_TRUE(mentions(refusal_of([] { Config::load("/dev/zero"); }), {"larger than 1 MiB"}));
 }
 
+TEST(ReaderTest, ReadsCpuListsAsTheKernelWritesThemInBlockAndFlowStyle) {
+  const auto cpus = [](const std::string& cores) {
+    return affinity::format_cpu_list(
+        read_config({"f", "cores:\n- " + cores}, {}, &xeon()).cores.at(0).cpus);
+  };
+
+  for (const char* entry :
+       {"cpus: 00000000,00000030", "cpus: 00000030", "cpus: [00000030]", "{cpus: '0,00000030'}"}) {
+    EXPECT_EQ(cpus(entry), "4-5") << entry;
+  }
+  for (const char* entry : {"cpus: 24-N:2/4", "{cpus: 24-N:2/4}", "cpus: [24, 25-N:1/4, 28]"}) {
+    EXPECT_EQ(cpus(entry), "24-25,28-29") << entry;
+  }
+  EXPECT_EQ(cpus("cpus: N"), "31");
+}
+
+TEST(ReaderTest, RefusesACpuListThatYamlHasSplitOrRewritten) {
+  EXPECT_TRUE(mentions(faults_of("cores: [{cpus: [1,00000030]}]"), {"whole mask in quotes"}));
+  EXPECT_TRUE(mentions(faults_of("cores: [{cpus: false}]"), {"write 'N' in quotes"}));
+  for (const std::string list : {"1,000000f0", "1,4-15:2/4", "1,N"}) {
+    EXPECT_TRUE(mentions(faults_of("cores: [{cpus: " + list + "}]"), {"needs quotes"})) << list;
+  }
+}
+
+TEST(ReaderTest, WithNoMachineNIsThisOnesLastCpuAndTheRestIsStillNotChecked) {
+  const Config config = Config::parse("{device: none0, cores: [{cpus: 8000, worker_cpus: N}]}");
+
+  EXPECT_EQ(config.cores.at(0).worker_cpus,
+            std::vector{affinity::Host().topology().cpus.back().id});
+}
+
 TEST(ReaderTest, TheLimitsOfSizeAndDepthAreExact) {
   EXPECT_EQ(faults_of(std::string(schema::max_file_bytes, '#')), "");
   EXPECT_TRUE(mentions(faults_of(std::string(schema::max_file_bytes + 1, '#')), {"1 MiB"}));
@@ -314,8 +348,9 @@ TEST(DurationTest, IsExactUpToTheLargestCount) {
 }
 
 TEST(ParserPropertyTest, CpuListsAndDurationsAreSoundOnRandomText) {
-  const std::vector<std::string> pieces{"0", "1", "7",  "8191", "4294967296", "-",  ",", ":",
-                                        " ", ".", "0x", "f",    "us",         "ms", "h", "\u00b5s"};
+  const std::vector<std::string> pieces{"0", "1",       "7", "8191", "4294967296", "-",  ",",
+                                        ":", " ",       ".", "0x",   "f",          "us", "ms",
+                                        "h", "\u00b5s", "N", "/",    "0000003f"};
   std::mt19937 random(1);
   for (int round = 0; round < 5000; ++round) {
     std::string text;
@@ -436,6 +471,17 @@ TEST_F(FormatTest, TheDefaultsInTheJsonSchemaAndTheManualAreTheRealOnes) {
   EXPECT_EQ(make_plan(xeon(), stated).cores, make_plan(xeon(), {}).cores);
   EXPECT_EQ(stated.log_level, Config{}.log_level);
   EXPECT_EQ(stated.stall_limit, Config{}.stall_limit);
+}
+
+TEST_F(FormatTest, TheJsonSchemasExamplesOfCpuListsFitItsPatternAndAreRead) {
+  const YamlNode* list = definition("cpu_range");
+  const std::regex pattern(member(list, "pattern")->text);
+
+  for (const auto& example : member(list, "examples")->children) {
+    EXPECT_TRUE(std::regex_match(example->text, pattern)) << example->text;
+    EXPECT_EQ(faults_of("cores: [{cpus: '" + example->text + "'}]"), "");
+  }
+  EXPECT_FALSE(std::regex_match("0-15/4", pattern));
 }
 
 TEST_F(FormatTest, TheManualGivesTheRangeOfEachDuration) {
