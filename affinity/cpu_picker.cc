@@ -5,7 +5,8 @@
 
 namespace cqrt::affinity {
 
-CpuPicker::CpuPicker(const Topology& topology) : topology_(topology) {
+CpuPicker::CpuPicker(const Topology& topology, bool mind_nodes)
+    : topology_(topology), mind_nodes_(mind_nodes) {
   const Cpu* cpu0 = topology.find_cpu(0);
   for (const Cpu& cpu : topology.cpus) {
     if (!cpu.allowed) continue;
@@ -65,19 +66,19 @@ unsigned CpuPicker::pick_core(const Locality& locality, unsigned workers,
     const Room& cache = *each.cache;
     const int spare_physicals = cache.physicals - cache.promised - threads;
     const bool cache_of_cpu0 = cpu0 != nullptr && cpu0->allowed && each.cpu->cache == cpu0->cache;
-    return std::tuple(each.cores, each.workers,
-                      // Workers that may not leave this node need what is left of it.
-                      each.node->cpus <= each.node->promised, distances.at(each.cpu->numa),
-                      // Workers whose CPUs are named cannot follow the core, so it follows them.
-                      worker != nullptr && each.cpu->numa != worker->numa,
-                      worker != nullptr && each.cpu->cache != worker->cache,
-                      // Room for the workers on the same node.
-                      each.node->cpus - each.node->awaited < threads, *each.physical_threads,
-                      // Room for the workers under the same cache, best on cores of their own.
-                      cache.cpus - cache.promised < threads, spare_physicals < 0,
-                      each.cpu->slowness,
-                      // The kernel does its own housekeeping on CPU 0.
-                      each.cpu->id == 0, each.beside_cpu0, cache_of_cpu0 && spare_physicals == 0);
+    return std::tuple(
+        each.cores, each.workers,
+        // Workers that may not leave this node need what is left of it.
+        each.node->cpus <= each.node->promised, distances.at(each.cpu->numa),
+        // Workers whose CPUs are named cannot follow the core, so it follows them.
+        worker != nullptr && each.cpu->numa != worker->numa,
+        worker != nullptr && each.cpu->cache != worker->cache,
+        // Room for the workers on the same node.
+        mind_nodes_ && each.node->cpus - each.node->awaited < threads, *each.physical_threads,
+        // Room for the workers under the same cache, best on cores of their own.
+        cache.cpus - cache.promised < threads, spare_physicals < 0, each.cpu->slowness,
+        // The kernel does its own housekeeping on CPU 0.
+        each.cpu->id == 0, each.beside_cpu0, cache_of_cpu0 && spare_physicals == 0);
   });
   take_core(slot.cpu->id, workers);
   if (locality.only) slot.node->promised += static_cast<int>(workers);
@@ -91,7 +92,7 @@ unsigned CpuPicker::pick_worker(const Locality& locality, unsigned core_cpu) {
   --core.node->awaited;
   const Slot& slot = best(locality, [&](const Slot& each) {
     const bool other_cache = each.cache != core.cache;
-    const bool other_node = each.node != core.node;
+    const bool other_node = mind_nodes_ && each.node != core.node;
     // Sharing a CPU with a core would hold up every queue of that core, so it comes last.
     return std::tuple(each.cores > 0, each.cores + each.workers,
                       // One that has to leave its node does not take the room of another's workers.

@@ -20,7 +20,8 @@ struct Locality {
 /// Lifetime: the topology must outlive it, and have an allowed CPU.
 class CpuPicker {
  public:
-  explicit CpuPicker(const Topology& topology);
+  /// With `mind_nodes`, it keeps room for a core's workers on its node, as it does under its cache.
+  explicit CpuPicker(const Topology& topology, bool mind_nodes = false);
 
   /// Records a core, and keeps room under its cache for `workers` that are yet to be picked.
   void take_core(unsigned cpu, unsigned workers);
@@ -57,6 +58,7 @@ class CpuPicker {
   Slot& best(const Locality& locality, const Rank& rank);
 
   const Topology& topology_;
+  bool mind_nodes_;
   std::vector<Slot> slots_;
   std::map<unsigned, Room> caches_;
   std::map<unsigned, Room> nodes_;

@@ -58,9 +58,11 @@ std::vector<std::vector<unsigned>> share_out(const std::vector<unsigned>& cpus, 
   return shares;
 }
 
+enum class Attempt { plain, mind_nodes, most_workers_first };
+
 void assign_in_order(const Topology& topology, std::vector<Assignment>& assignments,
-                     bool most_workers_first) {
-  CpuPicker picker(topology);
+                     Attempt attempt) {
+  CpuPicker picker(topology, /*mind_nodes=*/attempt != Attempt::plain);
   std::vector<Assignment*> choosiest_first;
   for (Assignment& each : assignments) {
     each.cores = each.entry.cpus;
@@ -69,7 +71,8 @@ void assign_in_order(const Topology& topology, std::vector<Assignment>& assignme
     choosiest_first.push_back(&each);
   }
   const auto freedom = [&](const Assignment* each) {
-    const unsigned workers = most_workers_first ? each->entry.workers.value_or(0) : 0;
+    const unsigned workers =
+        attempt == Attempt::most_workers_first ? each->entry.workers.value_or(0) : 0;
     return std::tuple(!each->locality.only, each->locality.near.empty(),
                       -static_cast<int>(workers));
   };
@@ -108,15 +111,17 @@ std::size_t count_strays(const Topology& topology, const std::vector<Assignment>
   return strays;
 }
 
-/// In the order written, unless a small entry then takes the only node that has room for a large
-/// one.
+/// The plain plan stands unless another keeps more workers on their cores' nodes.
 void assign_entries(const Topology& topology, std::vector<Assignment>& assignments) {
-  std::vector<Assignment> other = assignments;
-  assign_in_order(topology, assignments, /*most_workers_first=*/false);
-  const std::size_t strays = count_strays(topology, assignments);
-  if (strays == 0 || assignments.size() == 1) return;
-  assign_in_order(topology, other, /*most_workers_first=*/true);
-  if (count_strays(topology, other) < strays) assignments = std::move(other);
+  const std::vector<Assignment> blank = assignments;
+  assign_in_order(topology, assignments, Attempt::plain);
+  for (const Attempt attempt : {Attempt::mind_nodes, Attempt::most_workers_first}) {
+    const std::size_t strays = count_strays(topology, assignments);
+    if (strays == 0) return;
+    std::vector<Assignment> other = blank;
+    assign_in_order(topology, other, attempt);
+    if (count_strays(topology, other) < strays) assignments = std::move(other);
+  }
 }
 
 /// `cores: all`. A quota that cannot pay for every CPU goes to cores first.
