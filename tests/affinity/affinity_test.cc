@@ -364,6 +364,17 @@ TEST_F(DeviceNameTest, OfSeveralDevicesOnAnInterfaceAnActiveOneWinsAndThenHardwa
   EXPECT_EQ(find("eth0"), "a_siw:1");
 }
 
+TEST_F(DeviceNameTest, AnIwarpPortThatNamesNoInterfaceIsFoundByItsMacAddress) {
+  set_state("siw0", 1, "4: ACTIVE");
+  root.write("/sys/class/infiniband/siw0/ports/1/gids/0",
+             "0200:5e00:5301:0000:0000:0000:0000:0000");
+  root.write("/sys/class/net/eth0/address", "02:00:5e:00:53:00");
+  root.write("/sys/class/net/eth1/address", "02:00:5e:00:53:01");
+
+  EXPECT_EQ(find("eth0"), "nothing");
+  EXPECT_EQ(find("eth1"), "siw0:1");
+}
+
 TEST_F(DeviceNameTest, AContainersInterfaceIsNotTakenForTheHostsOfTheSameName) {
   add_port("mlx5_0", 1, "eth0");
   root.remove("/sys/class/infiniband/mlx5_0/device/net/eth0");

@@ -139,6 +139,19 @@ TEST_F(LinkTest, WithNoActivePortTheFirstDeviceOpensWithAWarning) {
   EXPECT_TRUE(mentions(opened.log, {"no RDMA device", "active port", "cqrt doctor"}));
 }
 
+TEST_F(LinkTest, ADeviceThatNobodyNamedGetsAWarningIfNoCoreIsNearIt) {
+  // A dummy link is on no node, so this puts net0 on node 1.
+  change("mount -t tmpfs links /sys/class/net", "umount /sys/class/net");
+  ASSERT_TRUE(
+      run("mkdir -p /sys/class/net/net0/device && echo 1 >/sys/class/net/net0/device/numa_node"));
+  const auto log_with_core_on = [](unsigned numa) {
+    return open("", {.log_level = LogLevel::warning, .cores = {{.numa = numa}}}).log;
+  };
+
+  EXPECT_TRUE(mentions(log_with_core_on(0), {"'rxe0'", "NUMA node 1", "config's 'device'"}));
+  EXPECT_EQ(log_with_core_on(1), "");
+}
+
 TEST_F(LinkTest, AVlanOnABondNamesTheDeviceOfTheActiveSlave) {
   if (access("/sys/module/bonding", F_OK) != 0 || access("/sys/module/8021q", F_OK) != 0) {
     GTEST_SKIP() << "it needs the modules bonding and 8021q";

@@ -16,9 +16,14 @@ step "earlier results are not overwritten"
 mkdir "$work/earlier" && touch "$work/earlier/summary.tsv"
 expect_failure 2 "is not an empty folder" "${sweep[@]}" --out "$work/earlier"
 
+step "a CPU list is read as cqrt reads it"
+expect_failure 2 "CPUs 4-5 are not available" "${sweep[@]}" --out "$work/mask" --cpus 0,00000030
+
 step "the quick sweep, with servers started through a shell, as ssh does"
-expect_status 0 "${sweep[@]}" --out "$work/quick" --via 'sh -c' --modes events
+expect_status 0 "${sweep[@]}" --out "$work/quick" --via 'sh -c' --modes events \
+  --cpus 00000002 --server-cpus N
 cat "$work/out"
+expect_text "$work/err" 'CPUs 1; server rxe0, CPUs 3;'
 expect_rows "$work/quick" 'send_bw events 1 1 8' 'send_lat events 1 1 8'
 for text in 'fw_ver' 'link_layer:Ethernet' 'node1/cpulist:2-3' 'irqbalance: not running'; do
   expect_text "$work/quick/client.txt" "$text"
