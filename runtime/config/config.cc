@@ -1,7 +1,6 @@
 #include <cqrt/config.h>
 #include <cqrt/error.h>
 
-#include "affinity/host.h"
 #include "runtime/config/placement.h"
 #include "runtime/config/reader.h"
 #include "runtime/config/schema.h"
@@ -15,7 +14,8 @@ Config read(const detail::ConfigText& text, std::string_view section) {
   try {
     return detail::read_config(text, section, nullptr);
   } catch (const Error&) {
-    return detail::read_config(text, section, &detail::read_host().topology());
+    const affinity::Topology machine = detail::read_host();
+    return detail::read_config(text, section, &machine);
   }
 }
 

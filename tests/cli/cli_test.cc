@@ -6,12 +6,14 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstdlib>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <thread>
 
 #include "affinity/claims.h"
-#include "affinity/host.h"
 #include "affinity/kernel_files.h"
+#include "affinity/thread_mask.h"
 #include "cli/checks.h"
 #include "cli/json_output.h"
 #include "cli/plan_tree.h"
@@ -165,7 +167,7 @@ TEST_F(CommandTest, PlanPrintsOneJsonObjectAndWarnsOnStandardError) {
 TEST_F(CommandTest, PlanObeysTheAffinityMaskExceptForAnotherMachine) {
   std::thread([&] {
     const unsigned cpu = affinity::affinity_of_thread().back();
-    ASSERT_FALSE(affinity::Host().bind_this_thread({cpu}));
+    ASSERT_FALSE(affinity::bind_thread({cpu}));
 
     const json here = json::parse(run({"plan", "--json"}).out)["cores"][0];
     const json there = json::parse(run({"plan", "--json", "--topology", xeon()}).out);
@@ -196,6 +198,26 @@ TEST(PlanTreeTest, ItSaysWhichClaimedCpusWereAvoidedAndWhichAreShared) {
                         "CPU 2 (SMT with 18)  avoided: claimed for a worker of another container",
                         "CPU 3 (SMT with 19)  core 1",
                         "CPU 5 (SMT with 21)  shared: claimed for a worker of process 72"}));
+}
+
+TEST_F(CommandTest, PlanTakesNAndTheAllowedCpusFromTheFileWhateverHwlocsVariablesSay) {
+  const std::string machine =
+      files.write("/job.xml", test::with_allowed_set(test::two_socket_xeon(), "0xc0000000"));
+  const std::map<std::string, std::string> variables{{"HWLOC_THISSYSTEM", "1"},
+                                                     {"HWLOC_THISSYSTEM_ALLOWED_RESOURCES", "1"},
+                                                     {"HWLOC_COMPONENTS", "nonsense"},
+                                                     {"HWLOC_SYNTHETIC", "core:2 pu:1"}};
+  // NOLINTBEGIN(concurrency-mt-unsafe): there is no other thread.
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  const Outcome outcome = run({"plan", "--json", "--topology", machine, "--config",
+                               config("cores: [{cpus: N, workers: 1}]")});
+  for (const auto& [name, value] : variables) unsetenv(name.c_str());
+  // NOLINTEND(concurrency-mt-unsafe)
+
+  ASSERT_EQ(outcome.err, "");
+  const json plan = json::parse(outcome.out);
+  EXPECT_EQ(plan["allowed_cpus"], json({30, 31}));
+  EXPECT_EQ(plan["cores"][0]["cpu"], 31);
 }
 
 TEST_F(CommandTest, UsersTextStaysText) {
@@ -239,7 +261,8 @@ class DoctorTest : public ::testing::Test {
   }
 
   void use(const std::string& yaml) {
-    report.plan = detail::make_plan(report.topology, Config::parse(yaml));
+    report.config = Config::parse(yaml);
+    report.plan = detail::make_plan(report.topology, report.config);
     report.vectors.clear();
   }
 
@@ -294,6 +317,17 @@ TEST_F(DoctorTest, APortThatIsDownFailsOnlyIfItIsNeeded) {
 
   root.write("/sys/class/infiniband/mlx5_0/ports/1/state", "1: DOWN");
   EXPECT_TRUE(mentions(complaints(), {"failed ports: mlx5_0 port 1 is DOWN", "cable"}));
+}
+
+TEST_F(DoctorTest, APortThatTheConfigNamesMustBeActiveItself) {
+  root.write("/sys/class/infiniband/mlx5_1/ports/1/state", "1: DOWN");
+  root.write("/sys/class/infiniband/mlx5_1/ports/2/state", "4: ACTIVE");
+  EXPECT_FALSE(has_failure(run_checks(report, system)));
+
+  for (const char* yaml : {"device: mlx5_1:1", "cores: [{near: ib1}]"}) {
+    use(yaml);
+    EXPECT_TRUE(mentions(complaints(), {"failed ports: mlx5_1 port 1 is DOWN"})) << yaml;
+  }
 }
 
 TEST_F(DoctorTest, ALowLockedMemoryLimitCountsUnlessACapabilityLiftsIt) {

@@ -19,8 +19,8 @@
 #include <thread>
 
 #include "affinity/claims.h"
-#include "affinity/host.h"
 #include "affinity/kernel_files.h"
+#include "affinity/thread_mask.h"
 #include "runtime/config/placement.h"
 #include "tests/affinity/expect_text.h"
 #include "tests/support/waiting.h"
@@ -99,7 +99,7 @@ TEST_F(GuestTest, TheKernelHasEachThreadOnItsPlannedCpuOnBothNodes) {
 TEST_F(GuestTest, NumaPutsThreadsAndRingMemoryOnThatNodeWhereverTheCallerRuns) {
   for (const unsigned numa : {0U, 1U}) {
     std::thread([numa] {
-      ASSERT_FALSE(affinity::Host().bind_this_thread({numa == 0 ? 3U : 0U}));
+      ASSERT_FALSE(affinity::bind_thread({numa == 0 ? 3U : 0U}));
       Runtime runtime({.cores = {{.numa = numa, .workers = 1}}});
 
       for (const Dispatch dispatch : {Dispatch::core, Dispatch::pool}) {
@@ -114,7 +114,7 @@ TEST_F(GuestTest, NumaPutsThreadsAndRingMemoryOnThatNodeWhereverTheCallerRuns) {
 TEST_F(GuestTest, MemoryIsPlacedForOneCallAndTheThreadGetsItsOwnPolicyBack) {
   const detail::Placement placement({});
   std::thread([&] {
-    placement.pin_this_thread(0);
+    detail::pin_this_thread(0);
     const unsigned long both_nodes = 0b11;
     constexpr long own_mode = MPOL_BIND | MPOL_F_STATIC_NODES;
     ASSERT_EQ(syscall(SYS_set_mempolicy, own_mode, &both_nodes, 64L), 0);
@@ -231,10 +231,9 @@ TEST_F(CgroupTest, ACoreOnANodeWhoseMemoryIsForbiddenStillWorks) {
 }
 
 TEST_F(CgroupTest, APinIsAnErrorOnceTheCpusetHasShrunk) {
-  const detail::Placement placement({});
   write(pod + "/cpuset.cpus", "0-1");
 
-  EXPECT_TRUE(mentions(refusal_of([&] { placement.pin_this_thread(3); }),
+  EXPECT_TRUE(mentions(refusal_of([&] { detail::pin_this_thread(3); }),
                        {"CPU 3", "the thread on CPUs 0-1", "cpuset"}));
 }
 
@@ -263,8 +262,7 @@ TEST_F(CgroupTest, PinsOutlastARewrittenCpusetAndTheLossOfOneIsReported) {
 
 TEST_F(CgroupTest, AllowedCpusFreesTheRuntimeFromAPinnedMainThreadWithinTheCpuset) {
   write(pod + "/cpuset.cpus", "0-2");
-  const affinity::Host host;
-  ASSERT_FALSE(host.bind_this_thread({0}));
+  ASSERT_FALSE(affinity::bind_thread({0}));
   std::string warnings;
   const auto on_log = [&](LogLevel, std::string_view line) { warnings += line; };
   EXPECT_EQ(Runtime({.wait = WaitMode::busy}, {.on_log = on_log}).cores()[0].cpu(), 0U);
@@ -278,7 +276,7 @@ TEST_F(CgroupTest, AllowedCpusFreesTheRuntimeFromAPinnedMainThreadWithinTheCpuse
   EXPECT_EQ(Runtime(Config::parse("{allowed_cpus: 2-3, cores: all}")).cores().size(), 1U);
 
   write(top + "/cgroup.procs", "0");
-  EXPECT_FALSE(host.bind_this_thread({0, 1, 2, 3}));
+  EXPECT_FALSE(affinity::bind_thread({0, 1, 2, 3}));
 }
 
 TEST_F(CgroupTest, ARealQuotaLimitsTheThreadsAndExplicitNumbersWinWithAWarning) {

@@ -8,15 +8,20 @@
 
 #include <algorithm>
 #include <atomic>
+#include <cstdlib>
 #include <future>
+#include <map>
 #include <mutex>
 #include <set>
 #include <thread>
 
 #include "affinity/claims.h"
 #include "affinity/host.h"
+#include "affinity/thread_mask.h"
 #include "runtime/config/placement.h"
 #include "tests/affinity/expect_text.h"
+#include "tests/affinity/fake_root.h"
+#include "tests/affinity/machines.h"
 #include "tests/support/waiting.h"
 
 namespace cqrt {
@@ -64,9 +69,9 @@ TEST(PlacementTest, APinThatDoesNotTakeIsAnError) {
   const detail::Placement placement({});
   std::thread([&] {
     const Numbers allowed = affinity_of_thread();
-    EXPECT_TRUE(mentions(refusal_of([&] { placement.pin_this_thread(8000); }), {"CPU 8000"}));
+    EXPECT_TRUE(mentions(refusal_of([&] { detail::pin_this_thread(8000); }), {"CPU 8000"}));
 
-    placement.pin_this_thread(allowed.front());
+    detail::pin_this_thread(allowed.front());
     EXPECT_EQ(affinity_of_thread(), Numbers{allowed.front()});
     placement.unpin_this_thread();
     EXPECT_EQ(affinity_of_thread(), allowed);
@@ -105,7 +110,7 @@ class PinTest : public ::testing::TestWithParam<const char*> {
 
   void move_core_to(const Numbers& cpus) {
     // It may be pinned again before the call has read the mask back.
-    on_core([&] { static_cast<void>(affinity::Host().bind_this_thread(cpus)); });
+    on_core([&] { static_cast<void>(affinity::bind_thread(cpus)); });
   }
   Numbers mask_of_core() {
     Numbers mask;
@@ -142,6 +147,58 @@ TEST_P(PinTest, AThreadThatIsMovedAwayIsLeftThereAndPinnedAgainOnceItsMaskHasIts
   ASSERT_TRUE(test::eventually([&] { return mask_of_core() == Numbers{cpu}; }));
   ASSERT_TRUE(log.reaches(2));
   EXPECT_TRUE(mentions(log.at(1), {"pinned to CPU " + std::to_string(cpu) + " again"}));
+}
+
+using Variables = std::map<std::string, std::string>;
+
+/// Starts a runtime and checks its pin. Returns the machine as cqrt saw it.
+std::string start_with(const Variables& variables) {
+  // NOLINTBEGIN(concurrency-mt-unsafe): no other thread reads the environment.
+  for (const auto& [name, value] : variables) setenv(name.c_str(), value.c_str(), 1);
+  std::string seen;
+  const std::string refusal = refusal_of([&] {
+    Numbers mask;
+    const Runtime runtime(quiet(""),
+                          {.on_start = [&](const Core&) { mask = affinity_of_thread(); }});
+    EXPECT_EQ(mask, Numbers{runtime.cores()[0].cpu().value()});
+    const affinity::Topology host = affinity::read_host();
+    for (const affinity::Cpu& cpu : host.cpus) {
+      for (const unsigned part : {cpu.id, cpu.physical, cpu.cache, cpu.numa}) {
+        seen += std::to_string(part) + ' ';
+      }
+    }
+  });
+  for (const auto& [name, value] : variables) {
+    EXPECT_STREQ(std::getenv(name.c_str()), value.c_str());
+    unsetenv(name.c_str());
+  }
+  // NOLINTEND(concurrency-mt-unsafe)
+  EXPECT_EQ(refusal, "");
+  return seen;
+}
+
+TEST(PlacementTest, WhateverALauncherTellsHwlocTheRuntimeSeesThisMachineAndPinsItsCore) {
+  const test::FakeRoot files;
+  const std::string stale = files.write("/stale.xml", test::machine_with_gaps());
+  const std::string usual = start_with({});
+  const std::vector<Variables> cases{
+      {{"HWLOC_XMLFILE", stale}},
+      {{"HWLOC_XMLFILE", stale}, {"HWLOC_THISSYSTEM", "1"}},
+      {{"HWLOC_XMLFILE", files.path() + "/missing.xml"}},
+      {{"HWLOC_XMLFILE", files.write("/new.xml", "<topology version=\"9.0\"></topology>")}},
+      {{"HWLOC_THISSYSTEM", "0"}},
+      {{"HWLOC_SYNTHETIC", "core:1 pu:1(indexes=8000)"}},
+      {{"HWLOC_FSROOT", files.path()}},
+      {{"HWLOC_CPUID_PATH", files.path()}},
+      {{"HWLOC_COMPONENTS", "stop"}},
+      {{"HWLOC_COMPONENTS", "xml"}, {"HWLOC_XMLFILE", stale}},
+      {{"HWLOC_ALLOW", "all"}, {"HWLOC_THISSYSTEM_ALLOWED_RESOURCES", "1"}},
+  };
+
+  for (const Variables& variables : cases) {
+    SCOPED_TRACE(::testing::PrintToString(variables));
+    EXPECT_EQ(start_with(variables), usual);
+  }
 }
 
 #ifdef __SANITIZE_THREAD__
