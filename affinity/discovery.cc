@@ -1,6 +1,6 @@
 #include "affinity/discovery.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwloc.h>
 #include <sys/stat.h>
 

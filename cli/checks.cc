@@ -1,7 +1,7 @@
 #include "cli/checks.h"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <linux/capability.h>
 #include <unistd.h>
 

@@ -1,7 +1,7 @@
 #include "cli/doctor_command.h"
 
 #include <cqrt/error.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 
 #include <iostream>

@@ -1,7 +1,7 @@
 #include "cli/plan_report.h"
 
 #include <cqrt/error.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "benchmarks/remote/spec.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <bit>

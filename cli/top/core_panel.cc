@@ -1,6 +1,6 @@
 #include "cli/top/core_panel.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>

@@ -1,6 +1,6 @@
 #include "cli/top/figures.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <initializer_list>
 

@@ -1,6 +1,6 @@
 #include "cli/top/queue_panel.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <initializer_list>

@@ -1,6 +1,6 @@
 #include "runtime/config/duration.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <array>
 #include <cstdint>

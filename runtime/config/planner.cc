@@ -1,6 +1,6 @@
 #include "runtime/config/planner.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

@@ -1,6 +1,6 @@
 #include "tests/affinity/machines.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwloc.h>
 
 #include <algorithm>
