@@ -135,11 +135,11 @@ double synthetic_size(std::string_view description) {
 
 HwlocHandle discover_this_machine() {
   HwlocHandle machine = new_handle();
-  // DONT_CHANGE_BINDING: the x86 backend would move the host's thread to each CPU in turn.
+  // The x86 backend would move the host's thread to each CPU in turn.
+  hwloc_topology_set_components(machine.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
   // IS_THISSYSTEM: binding stays real where a job launcher supplies HWLOC_XMLFILE.
-  hwloc_topology_set_flags(machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
-                                              HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING |
-                                              HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
+  hwloc_topology_set_flags(
+      machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED | HWLOC_TOPOLOGY_FLAG_IS_THISSYSTEM);
   for (const auto unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE}) {
     hwloc_topology_set_type_filter(machine.get(), unused, HWLOC_TYPE_FILTER_KEEP_NONE);
   }

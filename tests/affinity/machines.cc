@@ -80,18 +80,13 @@ std::string machine_with_gaps() {
 }
 
 std::string machine_with_a_cpuless_node() {
-  const auto machine = synthetic("package:3 [numa] l3:1 core:4 pu:1", "0-7");
-  std::vector<hwloc_obj_t> nodes;
-  for (unsigned id = 0; id < 3; ++id) {
-    nodes.push_back(hwloc_get_numanode_obj_by_os_index(machine.get(), id));
-  }
-  std::vector<hwloc_uint64_t> distances{10, 21, 24, 21, 10, 14, 24, 14, 10};
-  auto* matrix = hwloc_distances_add_create(
-      machine.get(), "NUMALatency",
-      HWLOC_DISTANCES_KIND_FROM_OS | HWLOC_DISTANCES_KIND_MEANS_LATENCY, 0);
-  must(hwloc_distances_add_values(machine.get(), matrix, 3, nodes.data(), distances.data(), 0));
-  must(hwloc_distances_add_commit(machine.get(), matrix, 0));
-  return with_adapter(to_xml(machine), "mlx5_0", 2);
+  std::string xml = to_xml(synthetic("package:3 [numa] l3:1 core:4 pu:1", "0-7"));
+  // As text, since hwloc 2.5 replaced the call that adds distances. Kind 5 is the OS's latencies.
+  xml.insert(xml.rfind("</topology>"),
+             R"(<distances2 type="NUMANode" nbobjs="3" kind="5" name="NUMALatency" indexing="os">)"
+             R"(<indexes length="6">0 1 2 </indexes>)"
+             R"(<u64values length="27">10 21 24 21 10 14 24 14 10 </u64values></distances2>)");
+  return with_adapter(xml, "mlx5_0", 2);
 }
 
 affinity::Topology from_xml(const std::string& xml) {
