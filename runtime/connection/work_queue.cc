@@ -76,6 +76,7 @@ template <typename Request>
   while (!waiting_.empty() && error_ == 0) {
     const auto room = static_cast<unsigned>(size_ - (posted_.get() - completed_.get()));
     if (room == 0) return waits_.set(true);
+    fence_where_weak(std::memory_order_acquire);  // See completed_.
     Fifo<Posting> list = link_list(room);
     if (poster == Poster::other_thread) {
       hand_over_and_post(list);

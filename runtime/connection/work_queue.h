@@ -10,6 +10,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/counter.h"
 #include "runtime/base/lists.h"
+#include "runtime/base/weak_order.h"
 #include "runtime/connection/baton.h"
 #include "runtime/connection/wr_id.h"
 
@@ -78,6 +79,7 @@ class WorkQueue {
     unsigned count = 1;
     for (Posting* each = outstanding_.front(); each != nullptr; each = each->next, ++count) {
       if (address_of(*each) == address) {
+        fence_where_weak(std::memory_order_release);  // See completed_.
         completed_.add(count);
         room_is_news_ = true;
         return {outstanding_.cut(before, *each), before == nullptr};
@@ -131,7 +133,8 @@ class WorkQueue {
   bool room_is_news_ = false;
   Fifo<Posting> outstanding_;
   // The owner writes it, and then changes the baton's word, which shows it to the next holder. A
-  // holder that reads it early only posts sooner.
+  // holder may read it earlier, and must then also see the poll that made room in the provider. So
+  // the release fence in `complete` pairs with the acquire fence in `post_waiting`.
   Counter completed_;
   /// Outstanding operations that another thread has posted. They come after `outstanding_`.
   Inbox<Posting> handed_over_;
