@@ -1,11 +1,20 @@
 #include "runtime/pool/helpers.h"
 
+#include <oneapi/tbb/version.h>
+
+// task_group::defer was a preview until 2021.6. The public switch comes too late after version.h,
+// and in later releases it would change classes that we share with the host.
+#if TBB_INTERFACE_VERSION < 12060
+#define __TBB_PREVIEW_TASK_GROUP_EXTENSIONS 1
+#endif
 #include <oneapi/tbb/task_group.h>
 
 #include <algorithm>
 #include <new>
 #include <optional>
 #include <thread>
+
+#include "runtime/base/weak_order.h"
 
 namespace cqrt::detail {
 
@@ -52,6 +61,8 @@ void Helpers::help(std::size_t worker, const std::function<bool()>& needed) {
     // A helper that leaves early leaves tasks in its slot, and their spawn may have missed an owner
     // that was falling asleep inside TBB. Another spawn, behind a full barrier, wakes it.
     helping_.fetch_sub(1);
+    // Pairs with the owner's change of the arena's state, after which it looks for tasks.
+    fence_where_weak(std::memory_order_seq_cst);
     groups.reminders.run([] {});
   } catch (const std::bad_alloc&) {
     std::this_thread::yield();  // The caller of cqrt::parallel does the work itself.

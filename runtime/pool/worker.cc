@@ -1,5 +1,6 @@
 #include "runtime/pool/worker.h"
 
+#include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
 
@@ -30,12 +31,12 @@ Pool* Worker::pool_of_this_thread() {
 void Worker::work() {
   this_threads_pool() = &pool_;
   const ForkGuard& fork = pool_.services_.fork;
-  // A context of the worker's own, which run_and_wait resets: a handler that cancels it drops
-  // nobody else's work.
-  tbb::task_group_context context(tbb::task_group_context::isolated);
-  tbb::task_group group(context);
+  // Its context has no parent, since it is first used outside any task, and run_and_wait resets it:
+  // a handler that cancels it drops nobody else's work.
+  tbb::task_group group;
 
   const auto take_turns = [&] {
+    tbb::task_group_context& context = *tbb::task::current_context();
     do {
       while (turn_.has_more()) {
         turn_.step(*this);
