@@ -41,10 +41,25 @@ update_package_lists() {
   as_root apt-get update -qq >&2 || say "could not update every package list; going on"
 }
 
+# name_missing_packages NAME...: for a system without apt. Without rpm too, any may be missing.
+# It does not fail, since on a cluster they often come from Spack or from modules.
+name_missing_packages() {
+  local package name missing=() for_dnf=()
+  for package; do
+    name=$(awk -v package="$package" '$1 == package { print $2 }' "$root/tools/packages/dnf-names")
+    if [[ $name ]] && has rpm && rpm --query --whatprovides "$name" &>/dev/null; then continue; fi
+    missing+=("$package")
+    [[ -z $name || " ${for_dnf[*]} " == *" $name "* ]] || for_dnf+=("$name")
+  done
+  ((${#missing[@]})) || return 0
+  say "there is no apt, so nothing is installed for you. You need Debian's: ${missing[*]}"
+  ((${#for_dnf[@]} == 0)) || say "on Fedora, or RHEL with EPEL, run: dnf install ${for_dnf[*]}"
+}
+
 # install_packages NAME...: installs those of these Debian packages that are missing.
 install_packages() {
   if ! has_apt; then
-    say "this is not Debian, so nothing is installed for you. You need the equivalents of: $*"
+    name_missing_packages "$@"
     return
   fi
   local installed package missing=()
@@ -67,10 +82,14 @@ install_packages() {
 install_package_lists() {
   local list package packages=() own_bazel=false
   # Debian's Bazel brings a JDK, which somebody who has another Bazel can do without.
-  if has bazel && [[ $(realpath "$(command -v bazel)") != /usr/bin/bazel ]]; then own_bazel=true; fi
+  if has bazel && { ! has_apt || [[ $(realpath "$(command -v bazel)") != /usr/bin/bazel ]]; }; then
+    own_bazel=true
+  fi
   for list; do
     while read -r package || [[ $package ]]; do
       if [[ $own_bazel == true && $package == bazel-bootstrap* ]]; then continue; fi
+      # Only WORKSPACE needs it, at a path that is Debian's.
+      if [[ $package == bazel-skylib ]] && ! has_apt; then continue; fi
       [[ -z $package ]] || packages+=("$package")
     done <"$root/tools/packages/$list.txt" || die "there is no package list '$list'"
   done
