@@ -1,5 +1,7 @@
 """Gives the installed libraries the very object files that the tests ran."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo")
+
 def _object_files(ctx):
     objects = []
     for linker_input in ctx.attr.library[CcInfo].linking_context.linker_inputs.to_list():

@@ -13,7 +13,8 @@ trap 'kill $(jobs -p) 2>/dev/null || true; wait' EXIT
 
 # These keep their caches in the real home folder.
 bazel() { (cd "$checkout" && HOME=$real_home command bazel "$@"); }
-tools/install() { HOME=$real_home "$checkout/tools/install" "$@"; }
+# It takes the build that CI has already; tests/checks/packaging makes the other.
+tools/install() { CQRT_DEVELOPMENT=1 HOME=$real_home "$checkout/tools/install" "$@"; }
 tools/vm() { (cd "$checkout" && HOME=$real_home command tools/vm "$@"); }
 
 # CI has just run the tests themselves.

@@ -13,7 +13,7 @@ COPTS = [
 _TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
 
 def _if_precompiled(values):
-    return select({"//tools/bazel/precompiled:wanted": values, "//conditions:default": []})
+    return select({"//tools/bazel:precompiled_wanted": values, "//conditions:default": []})
 
 def _compile(rule, precompiled, copts, deps, **attrs):
     rule(

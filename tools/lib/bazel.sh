@@ -15,16 +15,23 @@ write_cache_bazelrc() {
     chmod a+r "$draft" && mv -f "$draft" "$root/cache.bazelrc"
 }
 
+# Prints the major version of the `bazel` on PATH, or nothing if it does not tell, as conda-forge's
+# 8 and 9 do not. Debian's Bazel 4 calls itself "no_version".
+bazel_release() {
+  { bazel --version 2>/dev/null || true; } | sed -nE 's/no_version/4/; s/^bazel ([0-9]+).*/\1/p'
+}
+
 # run_bazel COMMAND [ARG...]: runs the `bazel` on PATH in the checkout's root.
 run_bazel() (
-  has bazel || die "there is no bazel on PATH; cqrt builds with Bazel 4.2 to 7"
+  has bazel || die "there is no bazel on PATH; cqrt builds with Bazel 4.2 to 9"
   cd "$root" || exit
   local command=$1 flags=()
   shift
-  # Debian's Bazel 4 calls itself "no_version".
-  if [[ $(bazel --version) =~ ^bazel\ ([0-9]+) ]] && ((BASH_REMATCH[1] >= 7)); then
-    flags+=(--noenable_bzlmod)
-  fi
+  # Up to 7, the stand-ins in WORKSPACE are enough. Later ones get rules_cc through MODULE.bazel.
+  case $(bazel_release) in
+    [4-6]) flags+=(--experimental_repository_disable_download) ;;
+    7) flags+=(--experimental_repository_disable_download --noenable_bzlmod) ;;
+  esac
   if [[ $command =~ ^(build|test|aquery)$ ]]; then
     # Under sudo, the checkout's owner keeps the file and the cache.
     if [[ -O $root ]]; then write_cache_bazelrc || exit; else flags+=(--disk_cache=); fi

@@ -1,5 +1,7 @@
 """Precompiles a header with g++, for the sanitizer builds."""
 
+load("@rules_cc//cc:defs.bzl", "CcInfo", "cc_common")
+
 def _precompiled_header(ctx):
     toolchain = ctx.attr._cc_toolchain[cc_common.CcToolchainInfo]
     features = cc_common.configure_features(ctx = ctx, cc_toolchain = toolchain)

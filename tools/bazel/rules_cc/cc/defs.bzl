@@ -1,5 +1,10 @@
 """Forwards to the native rules."""
 
+load(":builtins.bzl", "builtins")
+
+CcInfo = builtins.CcInfo
+cc_common = builtins.cc_common
+
 def cc_binary(**attrs):
     native.cc_binary(**attrs)
 
