@@ -1,7 +1,7 @@
 #include "runtime/base/log.h"
 
 // NOLINTBEGIN(readability-identifier-naming): spdlog's own switches, as Debian builds it.
-#define SPDLOG_COMPILED_LIB
+#define SPDLOG_COMPILED_LIB 1
 #define SPDLOG_FMT_EXTERNAL 1
 // NOLINTEND(readability-identifier-naming)
 #include <spdlog/async_logger.h>
