@@ -22,7 +22,7 @@ struct Outcome {
 
 Outcome run(const std::string& command) {
   // NOLINTNEXTLINE(cert-env33-c): the commands are this file's own.
-  FILE* const pipe = popen(("examples/" + command + " 2>&1").c_str(), "r");
+  FILE* const pipe = popen(("$CQRT_TEST_EMULATOR examples/" + command + " 2>&1").c_str(), "r");
   Outcome outcome;
   for (int next = 0; (next = std::fgetc(pipe)) != EOF;) outcome.output += static_cast<char>(next);
   const int status = pclose(pipe);

@@ -8,6 +8,7 @@
 
 #include <array>
 #include <csignal>
+#include <cstdlib>
 #include <stdexcept>
 #include <utility>
 
@@ -50,9 +51,12 @@ TopProcess::TopProcess(std::vector<std::string> arguments, Output output,
   posix_spawnattr_setsigdefault(&attributes, &all);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGDEF);
   arguments.insert(arguments.begin(), {"cli/cqrt", "top"});
+  if (const char* emulator = secure_getenv("CQRT_TEST_EMULATOR")) {
+    arguments.insert(arguments.begin(), emulator);
+  }
   // Of two settings with one name, getenv finds the first.
   settings.insert(settings.end(), {"TERM=xterm", "LANG=C.UTF-8", "NO_COLOR=1"});
-  const int error = posix_spawn(&pid_, "cli/cqrt", &actions, &attributes,
+  const int error = posix_spawn(&pid_, arguments[0].c_str(), &actions, &attributes,
                                 pointers_to(arguments).data(), pointers_to(settings).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);

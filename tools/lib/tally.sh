@@ -40,3 +40,13 @@ close_tally() {
       exit failed > 0
     }' "$tally"
 }
+
+# The same, unless the caller names a tally of its own in $TALLY_FILE and prints the closing line.
+hand_over_tally() {
+  if [[ ${TALLY_FILE-} ]]; then
+    cat "$tally" >>"$TALLY_FILE"
+    (($(tallied_failures) == 0))
+  else
+    close_tally
+  fi
+}
