@@ -17,12 +17,12 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
-# exports.lds decides what is exported, whatever a project that includes this one has set.
+# These undo what a project that includes this one may have set. exports.lds decides what is
+# exported, sources share private names, and a newer compiler may warn of more.
 set(CMAKE_CXX_VISIBILITY_PRESET default)
-# Sources of different folders use the same private names.
 set(CMAKE_UNITY_BUILD OFF)
-# -w, because the flags of such a project may hold -Werror.
-add_compile_options(-fno-semantic-interposition $<$<NOT:$<BOOL:${PROJECT_IS_TOP_LEVEL}>>:-w>)
+set(CMAKE_COMPILE_WARNING_AS_ERROR OFF)
+add_compile_options(-Wno-error -fno-semantic-interposition)
 include_directories(BEFORE . runtime/include)
 
 find_package(Threads REQUIRED)
@@ -51,11 +51,13 @@ target_link_options(cqrt_shared PRIVATE LINKER:--version-script=${exports},-Bsym
 
 if(CQRT_BUILD_COMMAND)
   pkg_check_modules(cqrt_tools REQUIRED IMPORTED_TARGET librdmacm ncursesw CLI11 nlohmann_json)
-  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR} benchmarks/*.cc cli/*.cc)
+  file(GLOB_RECURSE sources RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS
+    benchmarks/*.cc cli/*.cc)
   list(FILTER sources EXCLUDE REGEX "^benchmarks/mpi/")
   add_executable(cqrt_command ${sources})
   set_target_properties(cqrt_command PROPERTIES OUTPUT_NAME cqrt)
-  target_link_libraries(cqrt_command PRIVATE cqrt_static PkgConfig::cqrt_private PkgConfig::cqrt_tools)
+  target_link_libraries(cqrt_command
+    PRIVATE cqrt_static PkgConfig::cqrt_private PkgConfig::cqrt_tools)
 endif()
 
 include(packaging/cmake/install.cmake)
