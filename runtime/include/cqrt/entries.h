@@ -104,6 +104,10 @@ class Entries {
     bool operator==(std::default_sentinel_t /*end*/) const noexcept { return cq_ == nullptr; }
     // The static analyzer cannot follow the one that the compiler would derive.
     bool operator!=(std::default_sentinel_t /*end*/) const noexcept { return cq_ != nullptr; }
+    // Beside that one, g++ 13 and later no longer derive this.
+    friend bool operator==(std::default_sentinel_t /*end*/, const Iterator& at) noexcept {
+      return at.cq_ == nullptr;
+    }
 
    private:
     friend class Entries;
