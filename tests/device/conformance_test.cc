@@ -283,7 +283,9 @@ TEST_F(Traffic, AnUnsignalledRequestLeavesNoEntry) {
 TEST_F(Traffic, FullQueuesRefusePostsAndLoseNothing) {
   Ids accepted;
   int error = 0;
-  while (accepted.size() < 128 && (error = post(a.qp, {{IBV_WR_SEND, accepted.size()}})) == 0) {
+  while (accepted.size() < 128) {
+    error = post(a.qp, {{IBV_WR_SEND, accepted.size()}});
+    if (error != 0) break;
     accepted.push_back(accepted.size());
   }
   EXPECT_EQ(error, ENOMEM);
