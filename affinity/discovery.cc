@@ -1,6 +1,6 @@
 #include "affinity/discovery.h"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <hwloc.h>
 #include <sys/stat.h>
 
@@ -243,9 +243,9 @@ bool hwloc_is_redirected() {
 Topology discover_this_machine() {
   if (hwloc_is_redirected()) return read_sysfs_topology();
   const HwlocHandle machine = new_handle();
-  // DONT_CHANGE_BINDING: the x86 backend would move the host's thread to each CPU in turn.
-  hwloc_topology_set_flags(machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED |
-                                              HWLOC_TOPOLOGY_FLAG_DONT_CHANGE_BINDING);
+  // The x86 backend would move the host's thread to each CPU in turn.
+  hwloc_topology_set_components(machine.get(), HWLOC_TOPOLOGY_COMPONENTS_FLAG_BLACKLIST, "x86");
+  hwloc_topology_set_flags(machine.get(), HWLOC_TOPOLOGY_FLAG_INCLUDE_DISALLOWED);
   for (const auto unused : {HWLOC_OBJ_L1CACHE, HWLOC_OBJ_L2CACHE}) {
     hwloc_topology_set_type_filter(machine.get(), unused, HWLOC_TYPE_FILTER_KEEP_NONE);
   }
