@@ -7,8 +7,10 @@
 #include <sys/file.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <cerrno>
 #include <chrono>
+#include <ctime>
 #include <map>
 #include <mutex>
 #include <thread>
@@ -29,8 +31,9 @@ constexpr off_t range_bytes = off_t{1} << 16U;
 constexpr off_t claim_stride = 2;
 
 constexpr off_t board_bytes = 2 * range_bytes * max_cpus;
-/// Each lock takes time in proportion to all, and any user can make them.
-constexpr std::size_t most_locks = std::size_t{2} * max_cpus;
+/// In CPU time. The kernel goes through all the locks to find each, and any user can make more.
+constexpr std::chrono::milliseconds longest_search{500};
+constexpr std::chrono::milliseconds between_tries{1};
 constexpr std::chrono::seconds longest_wait_for_a_turn{1};
 
 /// While it lives, no other runtime chooses CPUs, unless it has tired of waiting.
@@ -40,7 +43,7 @@ class Turn {
     const auto deadline = std::chrono::steady_clock::now() + longest_wait_for_a_turn;
     while (flock(fd_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK &&
            std::chrono::steady_clock::now() < deadline) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+      std::this_thread::sleep_for(between_tries);
     }
   }
   Turn(const Turn&) = delete;
@@ -57,7 +60,16 @@ class Turn {
 
 /// The one fd that all the runtimes of a process must share, for the reason at `board_path`.
 struct SharedFd {
-  std::mutex mutex;
+  /// A mutex would stay locked in a child of fork(), which takes this from its parent instead.
+  void lock() {
+    // Acquire: pairs with the store in `unlock`.
+    while (holder.exchange(getpid(), std::memory_order_acquire) == getpid()) {
+      std::this_thread::sleep_for(between_tries);
+    }
+  }
+  void unlock() { holder.store(0, std::memory_order_release); }
+
+  std::atomic<pid_t> holder = 0;
   pid_t process = 0;
   unsigned users = 0;
   int fd = -1;
@@ -82,17 +94,23 @@ bool set_lock(int fd, int type, off_t offset) {
   return fcntl(fd, F_SETLK, &lock) == 0;
 }
 
+std::chrono::nanoseconds cpu_time() {
+  timespec time{};
+  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 /// The process of each claim, by its offset.
 std::map<off_t, pid_t> find_locks(int fd) {
   std::map<off_t, pid_t> found;
   std::vector<std::pair<off_t, off_t>> unsearched{{0, board_bytes}};
-  for (std::size_t seen = 0; !unsearched.empty() && seen < most_locks;) {
+  for (const auto limit = cpu_time() + longest_search; !unsearched.empty() && cpu_time() < limit;) {
     const auto [begin, end] = unsearched.back();
     unsearched.pop_back();
     // The kernel names any one lock in the range. F_GETLK would pass over this process's own.
     struct flock lock = lock_on(F_WRLCK, begin, end - begin);
-    if (begin >= end || fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK) continue;
-    ++seen;
+    if (end - begin < claim_stride || fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK)
+      continue;
     if (lock.l_len == 1) found.emplace(lock.l_start, lock.l_pid);
     unsearched.emplace_back(begin, lock.l_start);
     if (lock.l_len != 0 && lock.l_len < end - lock.l_start) {
@@ -116,7 +134,7 @@ std::vector<Claim> to_claims(const std::map<off_t, pid_t>& locks) {
 
 Claims::Board::Board() : process_(getpid()) {
   SharedFd& shared = shared_fd();
-  const std::lock_guard lock(shared.mutex);
+  const std::lock_guard lock(shared);
   // A child may have closed the fd that it inherited, and given the number to another file.
   if (std::exchange(shared.process, process_) != process_) shared.users = 0;
   if (shared.users++ == 0 || shared.fd < 0) shared.fd = open(board_path, O_RDONLY | O_CLOEXEC);
@@ -126,7 +144,7 @@ Claims::Board::Board() : process_(getpid()) {
 Claims::Board::~Board() {
   if (process_ != getpid()) return;
   SharedFd& shared = shared_fd();
-  const std::lock_guard lock(shared.mutex);
+  const std::lock_guard lock(shared);
   if (--shared.users == 0 && shared.fd >= 0) close(shared.fd);
 }
 

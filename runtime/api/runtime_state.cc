@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "affinity/memory.h"
+#include "affinity/thread_mask.h"
 #include "runtime/api/core_choice.h"
 #include "runtime/api/neighbours.h"
 #include "runtime/base/access.h"
@@ -156,6 +157,11 @@ void RuntimeState::start() {
                          core->label() + " runs on CPU " + std::to_string(core->plan().cpu) +
                              " with " + std::to_string(core->plan().workers.size()) + " workers");
   }
+  // A mask that `on_start` has chosen is the host's to keep. The kernel's is the whole cpuset.
+  std::erase_if(pins, [](const PinKeeper::Pin& each) {
+    const std::vector<unsigned> mask = affinity::affinity_of_thread(each.thread);
+    return mask != std::vector{each.cpu} && mask != affinity::read_cpuset();
+  });
   pins_.keep(std::move(pins));
 }
 

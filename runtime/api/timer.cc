@@ -24,6 +24,7 @@ Timer::Timer(const QueueRef& queue, std::function<void()> callback)
   if (!node_.callback) {
     throw detail::make_error(EINVAL, "Timer: the callback is empty; pass one to call");
   }
+  timers_->welcome(node_);
 }
 
 std::error_code Timer::start(std::chrono::nanoseconds delay) noexcept {

@@ -153,14 +153,15 @@ void SharedEndpoint::shut_down_if_refused() {
   if (own_pool_ != nullptr) receive_error = own_pool_->refusal();
   if ((send_error == 0 && receive_error == 0) || std::exchange(refusal_told_, true)) return;
   if (send_error == ECANCELED || receive_error == ECANCELED) return close();
-  if (!refusing()) {
+  const bool is_news = !refusing();
+  shutdown(linger_after_refusal);  // First, since the log line needs memory.
+  if (is_news) {
     warn(call_failed("it closes", send_error != 0 ? "ibv_post_send" : "ibv_post_recv",
                      send_error != 0 ? send_error : receive_error,
                      "post only requests that the device supports, and send only while the QP is "
                      "connected")
              .what());
   }
-  shutdown(linger_after_refusal);
 }
 
 template <typename Request>

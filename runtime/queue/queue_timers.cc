@@ -14,6 +14,12 @@ constexpr unsigned timers_per_run = 64;
 
 }  // namespace
 
+void QueueTimers::welcome(const TimerNode& timer) noexcept {
+  if (queue_.home().services().fork.in_child()) return;
+  const std::lock_guard lock(mutex_);
+  if (firing_ == &timer) firing_ = nullptr;
+}
+
 int QueueTimers::start(TimerNode& timer, Time due) noexcept {
   return place(timer, due, /*may_postpone=*/true);
 }

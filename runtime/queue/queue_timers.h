@@ -24,6 +24,8 @@ class QueueTimers final : private Mail, private StrandTask {
  public:
   explicit QueueTimers(QueueState& queue) : queue_(queue) {}
 
+  /// For a new timer, which may have the address of one that its running callback has destroyed.
+  void welcome(const TimerNode& timer) noexcept;
   /// These two return 0 or an errno value. The second leaves an earlier time as it is.
   int start(TimerNode& timer, Time due) noexcept;
   int start_by(TimerNode& timer, Time due) noexcept;

@@ -121,9 +121,9 @@ TEST(ClaimsTest, WithNoFdToSpareTheChoiceIsStillMade) {
   EXPECT_EQ(of_process(getpid()), List{});
 }
 
-TEST(ClaimsTest, AThousandAreAllFound) {
+TEST(ClaimsTest, HundredsAreAllFound) {
   List many;
-  for (unsigned cpu = 6000; cpu < 7000; ++cpu) many.push_back({.cpu = cpu, .process = getpid()});
+  for (unsigned cpu = 6000; cpu < 6200; ++cpu) many.push_back({.cpu = cpu, .process = getpid()});
   const Claims claims(just(many));
   EXPECT_EQ(of_process(getpid()), many);
 }

@@ -260,6 +260,20 @@ TEST_F(CgroupTest, PinsOutlastARewrittenCpusetAndTheLossOfOneIsReported) {
   EXPECT_TRUE(comes_to({1, 2}, "threads are pinned to CPU"));
 }
 
+TEST_F(CgroupTest, AMaskThatTheHostGaveACoreAtItsStartIsLeftAlone) {
+  const auto widen_first = [](const Core& core) {
+    if (core.index() != 0) return;
+    EXPECT_FALSE(affinity::bind_thread({1, 2}));
+  };
+  Runtime runtime(Config::parse("cores: [{cpus: '1,3'}]"), {.on_start = widen_first});
+  runtime.cores()[1].post([] { static_cast<void>(affinity::bind_thread({2, 3})); });
+  static_cast<void>(sight_handler(runtime, 1, Dispatch::core));
+
+  EXPECT_TRUE(test::eventually(
+      [&] { return sight_handler(runtime, 1, Dispatch::core).mask == Numbers{3}; }));
+  EXPECT_EQ(sight_handler(runtime, 0, Dispatch::core).mask, (Numbers{1, 2}));
+}
+
 TEST_F(CgroupTest, AllowedCpusFreesTheRuntimeFromAPinnedMainThreadWithinTheCpuset) {
   write(pod + "/cpuset.cpus", "0-2");
   ASSERT_FALSE(affinity::bind_thread({0}));

@@ -104,6 +104,23 @@ TEST(TimerTest, ACancelThatWaitsForTheCallbackSaysWhetherItStoppedTheRestart) {
   }
 }
 
+TEST(TimerTest, OneInThePlaceOfADestroyedOneDoesNotWaitForThatOnesCallback) {
+  const Rig rig;
+  const Queue queue = rig.queue({});
+  Latch hold;
+  std::optional<Timer> slot;
+  slot.emplace(queue, [&] {
+    Latch& held = hold;  // The captures go with the timer.
+    slot.reset();
+    held.wait();
+  });
+  slot->start({});
+  ASSERT_TRUE(hold.holds());
+
+  slot.emplace(queue, [] {}).start(std::chrono::hours(1));
+  EXPECT_TRUE(slot->cancel());
+}
+
 TEST(TimerTest, ItsDestructorWaitsForACallbackOnAnotherThreadAndUndoesItsRestart) {
   const Rig rig;
   const Queue queue = rig.queue({});
