@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <tuple>
 #include <utility>
 
@@ -97,14 +98,17 @@ void assign_in_order(const Topology& topology, std::vector<Assignment>& assignme
   }
 }
 
-/// How many workers are on another node than their core.
+/// How many times a core has a worker in its pool that is on another node.
 std::size_t count_strays(const Topology& topology, const std::vector<Assignment>& assignments) {
   std::size_t strays = 0;
   for (const Assignment& each : assignments) {
+    const bool shared = each.entry.pool == PoolMode::shared;
     for (std::size_t core = 0; core < each.cores.size(); ++core) {
-      const unsigned home = topology.find_cpu(each.cores[core])->numa;
-      for (const unsigned cpu : each.workers[core]) {
-        if (topology.find_cpu(cpu)->numa != home) ++strays;
+      const auto served = shared ? std::span(each.cores) : std::span(each.cores).subspan(core, 1);
+      for (const unsigned worker : each.workers[core]) {
+        strays += std::ranges::count_if(served, [&](unsigned cpu) {
+          return topology.find_cpu(cpu)->numa != topology.find_cpu(worker)->numa;
+        });
       }
     }
   }
