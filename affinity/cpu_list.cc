@@ -131,8 +131,9 @@ ParsedCpuList parse_ranges(std::string_view text, std::optional<unsigned> last_c
     const auto [first, last, used, group] = range;
     const bool has_n =
         before.substr(0, before.size() - text.size()).find_first_of("Nn") != std::string_view::npos;
-    if (has_n && !last_cpu)
+    if (has_n && !last_cpu) {
       return refuse("the machine's last CPU is not known; write a number for N");
+    }
     if (std::max({first, last, used, group}) >= max_cpus) return too_high();
     if (last < first && has_n) {
       return refuse(

@@ -57,8 +57,9 @@ struct Node {
 /// No cgroup may use a node that has no memory, so plain `lstopo` leaves it out and keeps its CPUs.
 std::vector<Node> find_nodes(hwloc_topology_t machine) {
   std::vector<Node> nodes;
-  for (hwloc_obj_t node : objects(machine, HWLOC_OBJ_NUMANODE))
+  for (hwloc_obj_t node : objects(machine, HWLOC_OBJ_NUMANODE)) {
     nodes.push_back({node->os_index, node});
+  }
   const auto on_a_node = [&](const hwloc_obj* part) {
     return std::ranges::any_of(nodes, [part](const Node& node) {
       return hwloc_bitmap_intersects(node.object->cpuset, part->cpuset) != 0;

@@ -56,9 +56,10 @@ void Fabric::join(ibv_qp* first, ibv_qp* second) {
     throw std::invalid_argument(device + " is an iWARP device, which connects by its IP address; " +
                                 "leave --gid-index out");
   }
-  if (!iwarp_)
+  if (!iwarp_) {
     iwarp_ =
         std::make_unique<IwarpLoopback>(port_ ? device + ':' + std::to_string(*port_) : device);
+  }
   iwarp_->connect(first, second);
 }
 

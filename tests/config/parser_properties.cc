@@ -20,8 +20,9 @@ std::string as_proc_mask(const std::vector<unsigned>& sorted) {
   for (const unsigned cpu : sorted) groups[cpu / 32] |= 1U << (cpu % 32);
   std::reverse(groups.begin(), groups.end());
   std::string text;
-  for (const std::uint32_t group : groups)
+  for (const std::uint32_t group : groups) {
     text += fmt::format("{}{:08x}", text.empty() ? "" : ",", group);
+  }
   return text;
 }
 
