@@ -70,7 +70,8 @@ TEST_P(EveryMode, ExactlyOnceAndInOrderOnSeveralQueues) {
     ASSERT_TRUE(eventually([&] { return flow.sequence.count() == total; }));
     EXPECT_TRUE(std::ranges::all_of(flow.seen, [](const auto& times) { return times == 1; }));
     EXPECT_TRUE(dispatch() == Dispatch::parallel || flow.sequence.faults() == 0);
-    EXPECT_EQ(flow.queue.stats().completions, total);
+    // Entries that are read in place are counted when their handler has returned.
+    EXPECT_TRUE(eventually([&] { return flow.queue.stats().completions == total; }));
   }
 }
 
