@@ -14,7 +14,6 @@
 #include "runtime/base/access.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
-#include "runtime/device/open.h"
 
 namespace cqrt::detail {
 namespace {
@@ -252,7 +251,7 @@ std::shared_ptr<DeviceState> RuntimeState::add_device(const std::shared_ptr<ibv_
   device = std::make_shared<DeviceState>(context, services_, std::move(options));
   const auto vectors = static_cast<unsigned>(std::max(context->num_comp_vectors, 1));
   DevicePlacement placed = placement_.place_device(device->name(), vectors);
-  device->port = port ? *port : first_active_port(context.get()).value_or(1);
+  if (port) device->port = *port;
   device->numa = placed.numa;
   for (const auto& core : cores_) {
     const unsigned index = core->index();

@@ -12,6 +12,7 @@
 
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/device/open.h"
 
 namespace cqrt::detail {
 namespace {
@@ -42,6 +43,7 @@ DeviceState::DeviceState(std::shared_ptr<ibv_context> context, std::shared_ptr<S
              .qp_requests = static_cast<unsigned>(attributes.max_qp_wr),
              .buffers = static_cast<unsigned>(attributes.max_sge),
              .srq_receives = static_cast<unsigned>(attributes.max_srq_wr)};
+  port = first_active_port(context_.get(), attributes.phys_port_cnt).value_or(1);
 }
 
 DeviceState::~DeviceState() {

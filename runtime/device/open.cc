@@ -78,7 +78,8 @@ OpenedDevice choose_port(const std::shared_ptr<ibv_context>& context,
                          std::optional<unsigned> named) {
   const std::string label = "device " + quote(ibv_get_device_name(context->device));
   if (!named) {
-    if (const auto port = first_active_port(context.get())) return {context, *port};
+    if (const auto port = first_active_port(context.get(), count_ports(context.get())))
+      return {context, *port};
     return {context, 1, label + " has no active port" + until_link_is_up};
   }
   const std::string port = "port " + std::to_string(*named);
@@ -97,7 +98,8 @@ OpenedDevice open_any(std::span<ibv_device*> devices) {
   for (ibv_device* device : devices) {
     try {
       const std::shared_ptr<ibv_context> context = open_context(device);
-      if (const auto port = first_active_port(context.get())) return {context, *port};
+      if (const auto port = first_active_port(context.get(), count_ports(context.get())))
+        return {context, *port};
       if (!first) first = context;
     } catch (const Error& error) {
       if (!failure) failure = error;
@@ -154,8 +156,7 @@ OpenedDevice open_device(const std::string& name) {
                                "; 'soft' names the software device");
 }
 
-std::optional<unsigned> first_active_port(ibv_context* context) {
-  const unsigned ports = count_ports(context);
+std::optional<unsigned> first_active_port(ibv_context* context, unsigned ports) {
   for (unsigned port = 1; port <= ports; ++port) {
     if (is_active(context, port)) return port;
   }

@@ -23,7 +23,7 @@ struct OpenedDevice {
 /// active port, or else the first that opens. Throws Error, naming the devices that exist.
 OpenedDevice open_device(const std::string& name);
 
-/// Empty if no port is active.
-std::optional<unsigned> first_active_port(ibv_context* context);
+/// Empty if none of the device's `ports` is active.
+std::optional<unsigned> first_active_port(ibv_context* context, unsigned ports);
 
 }  // namespace cqrt::detail
