@@ -5,7 +5,8 @@
 
 namespace cqrt::affinity {
 
-CpuPicker::CpuPicker(const Topology& topology) : topology_(topology) {
+CpuPicker::CpuPicker(const Topology& topology, bool mind_nodes)
+    : topology_(topology), mind_nodes_(mind_nodes) {
   const Cpu* cpu0 = topology.find_cpu(0);
   for (const Cpu& cpu : topology.cpus) {
     if (!cpu.allowed) continue;
@@ -45,6 +46,7 @@ void CpuPicker::take_core(unsigned cpu, unsigned workers) {
   occupy(slot);
   ++slot.cores;
   slot.cache->promised += static_cast<int>(workers);
+  slot.node->awaited += static_cast<int>(workers);
 }
 
 void CpuPicker::take_worker(unsigned cpu) {
@@ -80,18 +82,19 @@ unsigned CpuPicker::pick_core(const Locality& locality, unsigned workers,
     const Room& cache = *each.cache;
     const int spare_physicals = cache.physicals - cache.promised - threads;
     const bool cache_of_cpu0 = cpu0 != nullptr && cpu0->allowed && each.cpu->cache == cpu0->cache;
-    return std::tuple(each.cores, each.workers, each.claimed_cores, each.claimed_workers,
-                      // Workers that may not leave this node need what is left of it.
-                      each.node->cpus <= each.node->promised, distances.at(each.cpu->numa),
-                      // Workers whose CPUs are named cannot follow the core, so it follows them.
-                      worker != nullptr && each.cpu->numa != worker->numa,
-                      worker != nullptr && each.cpu->cache != worker->cache,  //
-                      *each.physical_threads,
-                      // Room for the workers under the same cache, best on cores of their own.
-                      cache.cpus - cache.promised < threads, spare_physicals < 0,
-                      each.cpu->slowness,
-                      // The kernel does its own housekeeping on CPU 0.
-                      each.cpu->id == 0, each.beside_cpu0, cache_of_cpu0 && spare_physicals == 0);
+    return std::tuple(
+        each.cores, each.workers, each.claimed_cores, each.claimed_workers,
+        // Workers that may not leave this node need what is left of it.
+        each.node->cpus <= each.node->promised, distances.at(each.cpu->numa),
+        // Workers whose CPUs are named cannot follow the core, so it follows them.
+        worker != nullptr && each.cpu->numa != worker->numa,
+        worker != nullptr && each.cpu->cache != worker->cache,
+        // Room for the workers on the same node.
+        mind_nodes_ && each.node->cpus - each.node->awaited < threads, *each.physical_threads,
+        // Room for the workers under the same cache, best on cores of their own.
+        cache.cpus - cache.promised < threads, spare_physicals < 0, each.cpu->slowness,
+        // The kernel does its own housekeeping on CPU 0.
+        each.cpu->id == 0, each.beside_cpu0, cache_of_cpu0 && spare_physicals == 0);
   });
   take_core(slot.cpu->id, workers);
   if (locality.only) slot.node->promised += static_cast<int>(workers);
@@ -102,17 +105,20 @@ unsigned CpuPicker::pick_worker(const Locality& locality, unsigned core_cpu) {
   const Slot& core = slot_of(core_cpu);
   const auto distances = distances_from({core.cpu->numa});
   --core.cache->promised;
+  --core.node->awaited;
   const Slot& slot = best(locality, [&](const Slot& each) {
     const bool other_cache = each.cache != core.cache;
+    const bool other_node = mind_nodes_ && each.node != core.node;
     // Sharing a CPU with a core would hold up every queue of that core, so it comes last.
-    return std::tuple(each.cores > 0, each.cores + each.workers,  //
-                      each.claimed_cores, each.claimed_workers,   //
-                      distances.at(each.cpu->numa),               //
-                      other_cache, other_cache && each.cache->cpus <= each.cache->promised,
-                      *each.physical_threads,  //
-                      each.cpu->slowness,      //
-                      each.cpu->id == 0, each.cpu->physical != core.cpu->physical,
-                      each.beside_cpu0);
+    return std::tuple(
+        each.cores > 0, each.cores + each.workers, each.claimed_cores, each.claimed_workers,
+        // One that has to leave its node does not take the room of another's workers.
+        other_node, other_node && each.node->cpus <= each.node->awaited,
+        distances.at(each.cpu->numa),  //
+        other_cache, other_cache && each.cache->cpus <= each.cache->promised,
+        *each.physical_threads,  //
+        each.cpu->slowness,      //
+        each.cpu->id == 0, each.cpu->physical != core.cpu->physical, each.beside_cpu0);
   });
   take_worker(slot.cpu->id);
   return slot.cpu->id;

@@ -7,7 +7,6 @@
 
 #include "affinity/claims.h"
 #include "affinity/discovery.h"
-#include "affinity/host.h"
 #include "runtime/base/text.h"
 #include "runtime/config/allowed_cpus.h"
 #include "runtime/config/placement.h"
@@ -48,7 +47,8 @@ void add_vectors(const std::string& device, PlanReport& report) {
   unsigned count = 1;
   try {
     // Only an open context tells how many vectors a device has.
-    count = static_cast<unsigned>(std::max(detail::open_device(device)->num_comp_vectors, 1));
+    const auto context = detail::open_device(device).context;
+    count = static_cast<unsigned>(std::max(context->num_comp_vectors, 1));
   } catch (const Error& error) {
     report.plan.warnings.push_back(
         fmt::format("{} cannot be opened ({}), so its vectors are unknown: see `cqrt doctor`",
@@ -73,8 +73,7 @@ std::vector<Option> PlanRequest::config_options() {
 PlanReport make_report(const PlanRequest& request, Claims claims) {
   const bool local = request.topology.empty();
   PlanReport report;
-  report.topology =
-      local ? detail::read_host().topology() : affinity::describe_machine(request.topology);
+  report.topology = local ? detail::read_host() : affinity::describe_machine(request.topology);
   report.config = load(request, report.topology);
   report.topology = detail::with_allowed_cpus(report.topology, report.config);
   if (local && claims == Claims::avoided) report.topology.claims = affinity::read_claims();

@@ -2,7 +2,7 @@
 
 #include <stdexcept>
 
-#include "affinity/host.h"
+#include "affinity/thread_mask.h"
 #include "benchmarks/cm/iwarp.h"
 
 namespace cqrt::bench::remote {

@@ -6,7 +6,7 @@
 #include <utility>
 
 #include "affinity/cpu_list.h"
-#include "affinity/host.h"
+#include "affinity/thread_mask.h"
 
 namespace cqrt::detail {
 namespace {
@@ -33,7 +33,7 @@ void PinKeeper::look() {
     // not allowed, or that somebody has moved the thread on purpose.
     const bool allowed = std::ranges::binary_search(mask, pin.cpu);
     const bool widened = allowed && mask.size() > 1;
-    const bool holds = allowed && (!widened || affinity::pin_thread(pin.thread, pin.cpu));
+    const bool holds = allowed && (!widened || !affinity::bind_thread({pin.cpu}, pin.thread));
     if (holds && (widened || pin.lost)) restored.insert(pin.cpu);
     if (!holds && !pin.lost) {
       lost.insert(pin.cpu);

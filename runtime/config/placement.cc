@@ -12,6 +12,7 @@
 #include "affinity/host.h"
 #include "affinity/interrupts.h"
 #include "affinity/memory.h"
+#include "affinity/thread_mask.h"
 #include "runtime/base/errors.h"
 #include "runtime/config/allowed_cpus.h"
 #include "runtime/config/planner.h"
@@ -38,18 +39,18 @@ std::vector<affinity::Claim> claims_of(const Plan& plan) {
 
 }  // namespace
 
-affinity::Host read_host() {
+affinity::Topology read_host() {
   try {
-    return {};
+    return affinity::read_host();
   } catch (const std::system_error& error) {
-    throw call_failed("the machine's topology", "hwloc_topology_load", error.code().value(),
-                      "check that /sys is mounted, and any HWLOC_ environment variables");
+    throw call_failed("the machine's topology", "reading it", error.code().value(),
+                      "check that /sys is mounted");
   }
 }
 
 struct Placement::Machine {
   Machine(Config wanted, bool starts_threads)
-      : config(std::move(wanted)), topology(with_allowed_cpus(host.topology(), config)) {
+      : config(std::move(wanted)), topology(with_allowed_cpus(read_host(), config)) {
     if (!starts_threads) {
       plan = make_plan(topology, config);
       return;
@@ -63,7 +64,6 @@ struct Placement::Machine {
 
   [[nodiscard]] bool has_several_nodes() const { return topology.nodes.size() > 1; }
 
-  affinity::Host host = read_host();
   Config config;
   affinity::Topology topology;
   Plan plan;
@@ -77,8 +77,8 @@ Placement::~Placement() = default;
 
 const Plan& Placement::plan() const { return machine_->plan; }
 
-void Placement::pin_this_thread(unsigned cpu) const {
-  if (const std::error_code error = machine_->host.bind_this_thread({cpu})) {
+void pin_this_thread(unsigned cpu) {
+  if (const std::error_code error = affinity::bind_thread({cpu})) {
     throw call_failed(
         fmt::format("CPU {}", cpu), "pinning a thread (sched_setaffinity)", error.value(),
         fmt::format("the kernel has the thread on {}: check that the CPU is still online and in "
@@ -90,7 +90,7 @@ void Placement::pin_this_thread(unsigned cpu) const {
 void Placement::unpin_this_thread() const noexcept {
   try {
     // If the cpuset has shrunk since, the kernel grants what is left of it, which will do.
-    static_cast<void>(machine_->host.bind_this_thread(machine_->topology.allowed_cpus()));
+    static_cast<void>(affinity::bind_thread(machine_->topology.allowed_cpus()));
   } catch (const std::bad_alloc&) {
     // The thread still works where it is.
   }

@@ -9,16 +9,16 @@
 #include <string>
 #include <vector>
 
+#include "affinity/topology.h"
 #include "runtime/config/plan.h"
-
-namespace cqrt::affinity {
-class Host;
-}  // namespace cqrt::affinity
 
 namespace cqrt::detail {
 
 /// This machine as the process may use it. Throws Error.
-affinity::Host read_host();
+affinity::Topology read_host();
+
+/// Throws Error unless the kernel then reports the calling thread on that CPU alone.
+void pin_this_thread(unsigned cpu);
 
 struct DevicePlacement {
   std::optional<unsigned> numa{};   ///< Empty where the system does not say.
@@ -37,8 +37,6 @@ class Placement {
 
   [[nodiscard]] const Plan& plan() const;
 
-  /// Throws Error unless the kernel then reports the calling thread on that CPU alone.
-  void pin_this_thread(unsigned cpu) const;
   /// Lets the calling thread run on every CPU that was allowed when the plan was made.
   void unpin_this_thread() const noexcept;
 

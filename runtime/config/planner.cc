@@ -4,8 +4,11 @@
 
 #include <algorithm>
 #include <map>
+#include <tuple>
+#include <utility>
 
 #include "affinity/cpu_picker.h"
+#include "affinity/device_name.h"
 #include "runtime/base/text.h"
 #include "runtime/config/allowed_cpus.h"
 #include "runtime/config/faults.h"
@@ -28,13 +31,16 @@ struct Assignment {
   std::vector<std::vector<unsigned>> workers{};  // Of each core.
 };
 
-const std::string& device_of(const Config& config, const CoreConfig& entry) {
-  return entry.near.empty() ? config.device : entry.near;
+/// The device's own name, also where the config gives a port or a network interface.
+std::string device_of(const Topology& topology, const Config& config, const CoreConfig& entry) {
+  const std::string& name = entry.near.empty() ? config.device : entry.near;
+  const affinity::Adapter* adapter = topology.find_adapter(name);
+  return adapter != nullptr ? adapter->name : std::string(affinity::split_port(name).device);
 }
 
 Locality locality_of(const Topology& topology, const Config& config, const CoreConfig& entry) {
   if (entry.numa) return {.only = entry.numa};
-  const affinity::Adapter* adapter = topology.find_adapter(device_of(config, entry));
+  const affinity::Adapter* adapter = topology.find_adapter(device_of(topology, config, entry));
   return adapter == nullptr ? Locality{} : Locality{.near = adapter->nodes};
 }
 
@@ -53,8 +59,11 @@ std::vector<std::vector<unsigned>> share_out(const std::vector<unsigned>& cpus, 
   return shares;
 }
 
-void assign_entries(const Topology& topology, std::vector<Assignment>& assignments) {
-  CpuPicker picker(topology);
+enum class Attempt { plain, mind_nodes, most_workers_first };
+
+void assign_in_order(const Topology& topology, std::vector<Assignment>& assignments,
+                     Attempt attempt) {
+  CpuPicker picker(topology, /*mind_nodes=*/attempt != Attempt::plain);
   std::vector<Assignment*> choosiest_first;
   for (Assignment& each : assignments) {
     each.cores = each.entry.cpus;
@@ -62,8 +71,11 @@ void assign_entries(const Topology& topology, std::vector<Assignment>& assignmen
     for (const unsigned cpu : each.entry.worker_cpus) picker.take_worker(cpu);
     choosiest_first.push_back(&each);
   }
-  const auto freedom = [](const Assignment* each) {
-    return std::pair(!each->locality.only, each->locality.near.empty());
+  const auto freedom = [&](const Assignment* each) {
+    const unsigned workers =
+        attempt == Attempt::most_workers_first ? each->entry.workers.value_or(0) : 0;
+    return std::tuple(!each->locality.only, each->locality.near.empty(),
+                      -static_cast<int>(workers));
   };
   std::stable_sort(choosiest_first.begin(), choosiest_first.end(),
                    [&](auto* a, auto* b) { return freedom(a) < freedom(b); });
@@ -83,6 +95,33 @@ void assign_entries(const Topology& topology, std::vector<Assignment>& assignmen
         each->workers[core].push_back(picker.pick_worker(each->locality, each->cores[core]));
       }
     }
+  }
+}
+
+/// How many workers are on another node than their core.
+std::size_t count_strays(const Topology& topology, const std::vector<Assignment>& assignments) {
+  std::size_t strays = 0;
+  for (const Assignment& each : assignments) {
+    for (std::size_t core = 0; core < each.cores.size(); ++core) {
+      const unsigned home = topology.find_cpu(each.cores[core])->numa;
+      for (const unsigned cpu : each.workers[core]) {
+        if (topology.find_cpu(cpu)->numa != home) ++strays;
+      }
+    }
+  }
+  return strays;
+}
+
+/// The plain plan stands unless another keeps more workers on their cores' nodes.
+void assign_entries(const Topology& topology, std::vector<Assignment>& assignments) {
+  const std::vector<Assignment> blank = assignments;
+  assign_in_order(topology, assignments, Attempt::plain);
+  for (const Attempt attempt : {Attempt::mind_nodes, Attempt::most_workers_first}) {
+    const std::size_t strays = count_strays(topology, assignments);
+    if (strays == 0) return;
+    std::vector<Assignment> other = blank;
+    assign_in_order(topology, other, attempt);
+    if (count_strays(topology, other) < strays) assignments = std::move(other);
   }
 }
 
@@ -143,7 +182,7 @@ void add_cores(const Topology& topology, const Config& config, const Assignment&
         .pool = shared ? first_pool : first_pool + index,
         .vector = entry.vector,
         .moderation = moderation,
-        .device = device_of(config, entry),
+        .device = device_of(topology, config, entry),
     });
   }
 }
