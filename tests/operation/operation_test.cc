@@ -13,6 +13,7 @@
 #include <stdexcept>
 #include <thread>
 #include <tuple>
+#include <utility>
 
 #include "examples/loopback.h"
 #include "tests/operation/detached.h"
@@ -61,7 +62,7 @@ struct Pair {
 
   template <typename Request>
   Detached await(Awaitable<Request> request) {
-    const ibv_wc completion = co_await request;
+    const ibv_wc completion = co_await std::move(request);  // g++ 11 refuses it by name.
     steps.add(completion.status == IBV_WC_WR_FLUSH_ERR ? "flushed" : "completed");
     results.add(completion);
   }
