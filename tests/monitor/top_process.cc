@@ -6,10 +6,12 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstdlib>
 #include <stdexcept>
+#include <string_view>
 #include <utility>
 
 #include "tests/support/waiting.h"
@@ -54,8 +56,13 @@ TopProcess::TopProcess(std::vector<std::string> arguments, Output output,
   if (const char* emulator = secure_getenv("CQRT_TEST_EMULATOR")) {
     arguments.insert(arguments.begin(), emulator);
   }
-  // Of two settings with one name, getenv finds the first.
-  settings.insert(settings.end(), {"TERM=xterm", "LANG=C.UTF-8", "NO_COLOR=1"});
+  // No name may come twice: getenv finds the first, but an emulator keeps the last.
+  for (const std::string_view usual : {"TERM=xterm", "LANG=C.UTF-8", "NO_COLOR=1"}) {
+    const auto has_its_name = [name = usual.substr(0, usual.find('=') + 1)](const auto& setting) {
+      return setting.starts_with(name);
+    };
+    if (std::ranges::none_of(settings, has_its_name)) settings.emplace_back(usual);
+  }
   const int error = posix_spawn(&pid_, arguments[0].c_str(), &actions, &attributes,
                                 pointers_to(arguments).data(), pointers_to(settings).data());
   posix_spawnattr_destroy(&attributes);
