@@ -213,6 +213,25 @@ TEST(PostTest, ARefusedRequestIsFlushedIfOneBeforeItThenFails) {
   EXPECT_EQ(site.statuses(2), (Statuses{IBV_WC_REM_ACCESS_ERR, flushed}));
 }
 
+TEST(PostTest, AChainWhoseClosingRequestIsRefusedTooIsFlushedThoughPartOfItHadItsEffect) {
+  Site site(like(""));
+  const Endpoint near = site.connect().near;
+  site.words[0] = 1;
+  site.rig.soft->fail_call(2, ENOLINK, "ibv_post_send");
+  inside(near, [&] {
+    EXPECT_FALSE(site.write(near, 0, 1));
+    ibv_sge buffer = site.word(0);
+    ibv_send_wr refused = site.write_request(buffer, 2);
+    refused.opcode = IBV_WR_LOCAL_INV;
+    EXPECT_FALSE(near.post(site.recorded(), refused));
+  });
+  ASSERT_TRUE(eventually([&] { return site.rig.logged("it closes", "ibv_post_send"); }));
+
+  near.close();
+  EXPECT_EQ(site.statuses(2), (Statuses{flushed, IBV_WC_GENERAL_ERR}));
+  EXPECT_EQ(site.words[1], 1);
+}
+
 class ProviderPostTest : public ::testing::TestWithParam<std::string> {};
 INSTANTIATE_TEST_SUITE_P(Every, ProviderPostTest, ::testing::ValuesIn(every_provider()),
                          [](const auto& info) { return "like_" + info.param; });
