@@ -70,7 +70,9 @@ class CommandTest : public ::testing::Test {
 
 TEST_F(CommandTest, EverySubcommandHasHelpWithExamples) {
   const Outcome help = run({"--help"});
-  const std::size_t start = help.out.find("Subcommands:\n");
+  // Newer releases of CLI11 write their headings in capitals.
+  const std::size_t start =
+      std::min(help.out.find("Subcommands:\n"), help.out.find("SUBCOMMANDS:\n"));
   const std::string list = help.out.substr(start, help.out.find("\n\n", start) - start);
   ASSERT_EQ(help.status, 0);
   ASSERT_TRUE(mentions(list, {"plan", "doctor"}));
