@@ -40,8 +40,9 @@ class CommandTest : public ::testing::Test {
     const std::string out = files.path() + "/out";
     const std::string err = files.path() + "/err";
     words.insert(words.begin(), "cli/cqrt");
-    if (const char* emulator = secure_getenv("CQRT_TEST_EMULATOR"))
+    if (const char* emulator = secure_getenv("CQRT_TEST_EMULATOR")) {
       words.insert(words.begin(), emulator);
+    }
     std::vector<char*> argv(words.size() + 1);
     std::transform(words.begin(), words.end(), argv.begin(),
                    [](auto& word) { return word.data(); });
