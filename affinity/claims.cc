@@ -109,8 +109,10 @@ std::map<off_t, pid_t> find_locks(int fd) {
     unsearched.pop_back();
     // The kernel names any one lock in the range. F_GETLK would pass over this process's own.
     struct flock lock = lock_on(F_WRLCK, begin, end - begin);
-    if (end - begin < claim_stride || fcntl(fd, F_OFD_GETLK, &lock) != 0 || lock.l_type == F_UNLCK)
+    if (end - begin < claim_stride || fcntl(fd, F_OFD_GETLK, &lock) != 0 ||
+        lock.l_type == F_UNLCK) {
       continue;
+    }
     if (lock.l_len == 1) found.emplace(lock.l_start, lock.l_pid);
     unsearched.emplace_back(begin, lock.l_start);
     if (lock.l_len != 0 && lock.l_len < end - lock.l_start) {

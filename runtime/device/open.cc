@@ -78,8 +78,9 @@ OpenedDevice choose_port(const std::shared_ptr<ibv_context>& context,
                          std::optional<unsigned> named) {
   const std::string label = "device " + quote(ibv_get_device_name(context->device));
   if (!named) {
-    if (const auto port = first_active_port(context.get(), count_ports(context.get())))
+    if (const auto port = first_active_port(context.get(), count_ports(context.get()))) {
       return {context, *port};
+    }
     return {context, 1, label + " has no active port" + until_link_is_up};
   }
   const std::string port = "port " + std::to_string(*named);
@@ -98,8 +99,9 @@ OpenedDevice open_any(std::span<ibv_device*> devices) {
   for (ibv_device* device : devices) {
     try {
       const std::shared_ptr<ibv_context> context = open_context(device);
-      if (const auto port = first_active_port(context.get(), count_ports(context.get())))
+      if (const auto port = first_active_port(context.get(), count_ports(context.get()))) {
         return {context, *port};
+      }
       if (!first) first = context;
     } catch (const Error& error) {
       if (!failure) failure = error;

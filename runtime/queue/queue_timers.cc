@@ -98,8 +98,9 @@ std::shared_ptr<void> QueueTimers::run(Activity& activity) noexcept {
     fire(timer, activity);
     if (fork.in_child()) return queue;
     lock.lock();
-    if (bool* const answer = std::exchange(answer_to_cancel_, nullptr))
+    if (bool* const answer = std::exchange(answer_to_cancel_, nullptr)) {
       *answer = heap_.remove(timer);
+    }
     firing_ = nullptr;
     ++callbacks_ended_;
     fired_.notify_all();

@@ -160,7 +160,7 @@ TEST_F(LinkTest, AVlanOnABondNamesTheDeviceOfTheActiveSlave) {
   for (const std::string slave : {"7", "8"}) {
     change("ip link add net" + slave + " type dummy", "ip link delete net" + slave);
     ASSERT_TRUE(run("ip link set net" + slave + " master bond7"));
-    change("rdma link add rxe" + slave + " type rxe netdev net" + slave,
+    change(("rdma link add rxe" + slave).append(" type rxe netdev net" + slave),
            "rdma link delete rxe" + slave);
   }
   ASSERT_TRUE(run("ip link set bond7 up && ip link add storage link bond7 type vlan id 5"));

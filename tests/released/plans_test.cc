@@ -55,6 +55,7 @@ TEST(ReleasedPlanTest, TheStorageServerKeepsItsCpus) {
 
 TEST(ReleasedPlanTest, ThePodKeepsItsCpus) {
   EXPECT_EQ(plans_of("kubernetes-pod.yaml"),
+            // NOLINTNEXTLINE(bugprone-suspicious-missing-comma): one plan takes several lines.
             (Plans{"1[0] 2[3] 4[5] 6[7] 8[9] 10[11] 12[13] 14[15] 16[17] 18[19] 20[21] "
                    "22[23] 24[25] 26[27] 28[29] 30[31]",
                    "1[0] 2[3] 4[5] 6[7]", "0 1 2 3 4 5 6 7 8 9 10 11",
