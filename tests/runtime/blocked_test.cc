@@ -31,13 +31,19 @@ bool delivers_after_logging(Runtime& runtime, unsigned count) {
   }
   Sequence sequence;
   const Queue queue = runtime.create_queue(healthy, {.on_completions = sequence.handler()});
+  // A queue that is not armed yet would log a failed call as well.
+  SoftDevice(healthy.context()).complete(queue.cq(), {});
+  const auto all_armed = [&] { return runtime.stats().cores[0].hot_queues == 0; };
+  if (!sequence.reaches(1) || !eventually(all_armed)) return false;
   SoftDevice(dying.context()).kill();
   for (const Queue& dead : queues) {
     ibv_wc entry{};
     if (!eventually([&] { return dead.wait({&entry, 1}, 1ms).error.value() == ENODEV; })) break;
   }
-  SoftDevice(healthy.context()).complete(queue.cq(), {});
-  return sequence.reaches(1);
+  ibv_wc second{};
+  second.wr_id = 1;
+  SoftDevice(healthy.context()).complete(queue.cq(), second);
+  return sequence.reaches(2);
 }
 
 TEST(BlockedLog, StopsNoCoreAndEveryLineIsWrittenOrCounted) {

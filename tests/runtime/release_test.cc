@@ -339,7 +339,8 @@ TEST(HungAdapter, AMarkerThatWasGivenUpCostsNothingMoreAndIsHiddenIfItComesLate)
   rig.inject(queue, 0);
 
   EXPECT_TRUE(sequence.reaches(1));
-  EXPECT_EQ(rig.soft->counts().completions, 3U);
+  // Entries that are read in place leave the CQ only when their handler has returned.
+  EXPECT_TRUE(eventually([&] { return rig.soft->counts().completions == 3; }));
 }
 
 TEST(RetirementsThatWaitForTheHost, AreLoggedWithWhatTheyWaitFor) {
