@@ -13,6 +13,9 @@ CQRT_CXX_0.1 {
     _ZN4cqrt[1-9][0-9][A-Z]*;
     _ZNK4cqrt[1-9][A-Z]*;
     _ZNK4cqrt[1-9][0-9][A-Z]*;
+    /* Those that are qualified with & or &&. */
+    _ZN[RO]4cqrt[1-9][A-Z]*;
+    _ZN[RO]4cqrt[1-9][0-9][A-Z]*;
 
     /* Free functions. */
     _ZN4cqrt9this_coreEv;
