@@ -7,6 +7,7 @@
 #include "affinity/adapters.h"
 #include "affinity/cgroup.h"
 #include "affinity/discovery.h"
+#include "affinity/sim.h"
 #include "affinity/thread_mask.h"
 
 namespace cqrt::affinity {
@@ -28,7 +29,7 @@ Topology read_host() {
     }
   }
   topology.quota = read_cpu_quota();
-  topology.adapters = read_adapters();
+  topology.adapters = is_under_sim() ? std::vector{sim_adapter()} : read_adapters();
   topology.lists_adapters = true;
   return topology;
 }

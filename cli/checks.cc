@@ -16,6 +16,7 @@
 #include "affinity/cpu_list.h"
 #include "affinity/device_name.h"
 #include "affinity/kernel_files.h"
+#include "affinity/sim.h"
 
 namespace cqrt::cli {
 namespace {
@@ -91,6 +92,7 @@ class Examination {
 
   void device_files() {
     if (skip_without_devices("device-files")) return;
+    if (affinity::is_under_sim()) return add("device-files", Status::skipped, "sim0 needs none");
     std::map<std::string, std::string> files;
     const std::string verbs = path("/sys/class/infiniband_verbs/");
     for (const std::string& name : list_directory(verbs)) {

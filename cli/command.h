@@ -20,6 +20,8 @@ struct Command {
   std::vector<Option> options;
   /// Returns the exit status. It must own what the options point to.
   std::function<int()> run;
+  /// If set, it gets the words after `--`, or from the first that is no option, exactly as given.
+  std::vector<std::string>* other_command = nullptr;
 };
 
 }  // namespace cqrt::cli

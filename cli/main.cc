@@ -1,14 +1,17 @@
 #include <cqrt/cqrt_c.h>
 #include <cqrt/error.h>
 
+#include <algorithm>
 #include <iostream>
 #include <sstream>
+#include <string_view>
 
 #include "benchmarks/command_line/add_options.h"
 #include "cli/bench_command.h"
 #include "cli/command.h"
 #include "cli/doctor_command.h"
 #include "cli/plan_command.h"
+#include "cli/sim_command.h"
 #include "cli/soak/command.h"
 #include "cli/top/command.h"
 #include "runtime/base/text.h"
@@ -18,7 +21,8 @@ namespace {
 
 std::vector<Command> all_commands() {
   return {
-      bench_command(), plan_command(), doctor_command(), soak_command(), top_command(),
+      bench_command(), plan_command(), doctor_command(),
+      sim_command(),   soak_command(), top_command(),
   };
 }
 
@@ -26,6 +30,19 @@ void add_command(CLI::App& app, const Command& command) {
   CLI::App& subcommand = *app.add_subcommand(command.name, command.summary);
   subcommand.footer("Examples:\n" + command.examples);
   add_options(subcommand, command.options);
+}
+
+/// Moves the other command out of the arguments, and returns how many of them are left.
+int take_other_command(const Command& command, int argc, char** argv) {
+  if (command.other_command == nullptr || argc < 2 || argv[1] != command.name) return argc;
+  int own = 2;
+  for (; own < argc && argv[own][0] == '-' && argv[own] != std::string_view("--"); ++own) {
+    const auto option = std::ranges::find(command.options, argv[own], &Option::name);
+    if (option != command.options.end() && !option->value.empty() && own + 1 < argc) ++own;
+  }
+  const bool has_mark = own < argc && argv[own] == std::string_view("--");
+  command.other_command->assign(argv + own + (has_mark ? 1 : 0), argv + argc);
+  return own;
 }
 
 int complain(const std::string& message, int status) {
@@ -43,7 +60,10 @@ int run(int argc, char** argv) {
                                         std::to_string(CQRT_VERSION_MINOR) + '.' +
                                         std::to_string(CQRT_VERSION_PATCH));
   app.require_subcommand(0, 1);
-  for (const Command& command : commands) add_command(app, command);
+  for (const Command& command : commands) {
+    add_command(app, command);
+    argc = take_other_command(command, argc, argv);
+  }
   app.footer(
       "`cqrt SUBCOMMAND --help` gives its options and examples.\n"
       "Exit status: 0 done, 1 failed while running, 2 bad usage or config.");

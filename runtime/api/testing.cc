@@ -7,6 +7,7 @@
 #include "runtime/device/open.h"
 #include "runtime/device/verbs.h"
 #include "runtime/soft/control.h"
+#include "runtime/soft/conventions.h"
 #include "runtime/soft/cq.h"
 #include "runtime/soft/device.h"
 #include "runtime/soft/profiles.h"
@@ -15,21 +16,10 @@ namespace cqrt::testing {
 namespace {
 
 using detail::Verbs;
+using soft::as_errno_value;
+using soft::as_minus_one;
+using soft::as_pointer;
 using soft::is_soft;
-
-// libibverbs' three ways of failing. All set errno.
-
-int as_errno_value(int error) {
-  if (error != 0) errno = error;
-  return error;
-}
-
-int as_minus_one(int error) { return as_errno_value(error) == 0 ? 0 : -1; }
-
-template <typename T>
-T* as_pointer(int error, T* const& made) {
-  return as_errno_value(error) == 0 ? made : nullptr;
-}
 
 soft::Device& device_of(const std::shared_ptr<ibv_context>& context) {
   return soft::Device::of(context.get());

@@ -6,6 +6,7 @@
 #include <array>
 #include <charconv>
 
+#include "affinity/sim.h"
 #include "runtime/soft/device.h"
 
 namespace cqrt::detail {
@@ -83,10 +84,10 @@ unsigned release_of(std::string_view file) {
 }  // namespace
 
 const Provider& Provider::of(ibv_context* context) {
-  if (soft::is_soft(context)) {
-    const std::string_view imitated = soft::Device::of(context).options.provider;
-    return named(imitated.empty() ? soft::device_name : imitated);
-  }
+  const std::optional<std::string_view> imitated = soft::is_soft(context)
+                                                       ? soft::Device::of(context).options.provider
+                                                       : affinity::provider_under_sim(context);
+  if (imitated) return named(imitated->empty() ? soft::device_name : *imitated);
   // A device's own name would not do, since udev and administrators change it.
   Dl_info library{};
   if (dladdr(reinterpret_cast<void*>(context->ops.poll_cq), &library) == 0) return unknown;

@@ -21,9 +21,7 @@ namespace {
 
 constexpr std::uint32_t max_objects = (1U << 24U) - 1;  // A QP number has 24 bits.
 constexpr std::uint32_t max_requests = 1U << 20U;
-constexpr std::uint32_t max_sge = 32;
 constexpr std::uint32_t max_inline_data = 1024;
-constexpr int max_reads_in_flight = 16;
 constexpr std::uint64_t locked_bytes_per_entry = 64;
 
 struct Pd : ibv_pd, Object {
@@ -376,6 +374,11 @@ int create_qp(ibv_pd* pd, const ibv_qp_init_attr& attributes, ibv_qp*& qp) {
     if (made->srq != nullptr) made->made_on.push_back(Srq::of(made->srq).self);
     made->pd = pd;
     prepare_for_acks(*made);
+    if (device.wire != nullptr) {
+      made->attach(device.wire->attach(*made));
+      device.qps.emplace(made->qp_num, made.get());
+      return hand_out(made, qp);
+    }
     do {
       made->qp_num = device.last_qp_number = device.last_qp_number % max_objects + 1;
     } while (!device.qps.emplace(made->qp_num, made.get()).second);

@@ -10,6 +10,9 @@
 
 namespace cqrt::soft {
 
+inline constexpr std::uint32_t max_sge = 32;
+inline constexpr int max_reads_in_flight = 16;
+
 int query_device(ibv_context* context, ibv_device_attr& attributes);
 
 int alloc_pd(ibv_context* context, ibv_pd*& pd);

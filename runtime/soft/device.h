@@ -22,14 +22,15 @@ namespace cqrt::soft {
 class Channel;
 class Cq;
 class Qp;
+class Wire;
 
 inline constexpr const char* device_name = "soft";
 
 /// Whether `context` belongs to a software device.
 bool is_soft(const ibv_context* context);
 
-/// A software device, which is also its only context. A request is carried out by the thread that
-/// posts it, so the device has no thread.
+/// A software device, which is also its only context. Without a wire, a request is carried out by
+/// the thread that posts it, so the device has no thread.
 ///
 /// Locks are taken in this order: the locks of extended CQs, the device's mutex, one QP's send
 /// lock, one receive queue, one CQ's pending flushes, its ring, an event queue. On the plain
@@ -71,6 +72,7 @@ struct Device : ibv_context, std::enable_shared_from_this<Device> {
   std::unordered_map<std::uint32_t, Qp*> qps;
   std::uint32_t last_qp_number = 0;  ///< The search for a free number starts after it.
   bool hung = false;
+  Wire* wire = nullptr;  ///< If it has one, all its QPs reach their peers through that.
   std::uint64_t cq_entries = 0;
   testing::SoftCounts of_destroyed;  ///< What objects that are gone had counted.
 };

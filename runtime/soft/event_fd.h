@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <cstdint>
 
 #include "runtime/base/owned_fd.h"
@@ -19,11 +21,12 @@ class EventFd {
   void give(std::uint64_t tokens) const;
   /// Returns 0 or an errno value. Blocks unless the user has set O_NONBLOCK.
   [[nodiscard]] int take() const;
-  /// Takes back up to `tokens`, without blocking.
+  /// Takes back up to `tokens`, without blocking. A child of fork() leaves them to its parent.
   void withdraw(std::uint64_t tokens) const;
 
  private:
   detail::OwnedFd fd_;
+  const pid_t maker_ = getpid();
 };
 
 }  // namespace cqrt::soft

@@ -68,7 +68,7 @@ Qp::WaitingSend::WaitingSend(const ibv_send_wr& original)
 }
 
 Qp::Qp(const ibv_qp_init_attr& attributes, const Device& device)
-    : ibv_qp{},
+    : QpHandle{},
       state_(device.profile.starts_in_init ? IBV_QPS_INIT : IBV_QPS_RESET),
       receives_(attributes.srq != nullptr ? Srq::of(attributes.srq).receives : own_receives_),
       limits_(attributes.cap),
@@ -142,7 +142,7 @@ int Qp::post_send(ibv_send_wr*& request) {
 int Qp::post_any(ibv_send_wr*& request, std::size_t room, Followup& followup) {
   const ibv_qp_state current = state_;
   if (current != IBV_QPS_RTS && current != IBV_QPS_ERR) return EINVAL;
-  if (current == IBV_QPS_RTS && waiting_.empty() && !hung_) {
+  if (current == IBV_QPS_RTS && waiting_.empty() && !hung_ && !wire_end_) {
     Transfer transfer(*this, followup);
     while (request != nullptr && room > 0 && check(*request) == 0 && transfer.carry_out(*request)) {
       request = request->next;
@@ -192,6 +192,7 @@ int Qp::modify(const ibv_qp_attr& attributes, int mask, Followup& followup) {
   const ibv_qp_state to = moves ? attributes.qp_state : from;
   const std::optional<int> required = required_attributes(from, to);
   if (!required || (mask & *required) != *required) return EINVAL;
+  if (const int error = wire_end_ ? wire_end_->modify(attributes, mask) : 0) return error;
 
   if ((mask & IBV_QP_ACCESS_FLAGS) != 0) remote_access_ = attributes.qp_access_flags;
   if ((mask & IBV_QP_RNR_RETRY) != 0) {
@@ -208,7 +209,7 @@ int Qp::modify(const ibv_qp_attr& attributes, int mask, Followup& followup) {
   }
   if (to == IBV_QPS_ERR && from != IBV_QPS_ERR) moved_to_error_ = true;
   state_.compare_exchange_strong(from, to);  // A failure that came in between stands.
-  if (to == IBV_QPS_RTR) pair_with(attributes.dest_qp_num);
+  if (to == IBV_QPS_RTR && !wire_end_) pair_with(attributes.dest_qp_num);
   if (to == IBV_QPS_ERR) {
     if (peer_ != nullptr) peer_->await_transfers();  // No write may land after this call.
     advance(followup);
@@ -218,7 +219,9 @@ int Qp::modify(const ibv_qp_attr& attributes, int mask, Followup& followup) {
 
 void Qp::advance(Followup& followup) {
   const std::lock_guard lock(send_lock_);
-  if (state_ == IBV_QPS_RTS && !hung_) {
+  if (wire_end_) {
+    wire_end_->advance(followup);
+  } else if (state_ == IBV_QPS_RTS && !hung_) {
     Transfer transfer(*this, followup);
     while (!waiting_.empty() && transfer.carry_out(waiting_.front().request)) waiting_.pop_front();
   }
@@ -242,6 +245,8 @@ void Qp::reset(Followup& followup) {
   flushed_ = false;
   waiting_.clear();
   own_receives_.clear();
+  half_filled_.reset();
+  if (wire_end_) wire_end_->reset();
 }
 
 void Qp::end(Followup& followup) {
@@ -319,6 +324,7 @@ void Qp::flush_sends(std::uint32_t number, Followup& followup) {
 
 void Qp::flush_receives(std::uint32_t number, Followup& followup) {
   Flushes flushed(recv_cq, number, followup);
+  if (const auto wr_id = std::exchange(half_filled_, std::nullopt)) flushed.add(*wr_id);
   while (!own_receives_.empty()) flushed.add(own_receives_.pop().wr_id);
   flushed.publish();
 }

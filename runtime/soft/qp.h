@@ -2,25 +2,48 @@
 
 #include <infiniband/verbs.h>
 
+#include <array>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <list>
+#include <memory>
+#include <optional>
+#include <utility>
 #include <vector>
 
 #include "runtime/soft/device.h"
 #include "runtime/soft/followup.h"
 #include "runtime/soft/receive_queue.h"
 #include "runtime/soft/spin_lock.h"
+#include "runtime/soft/wire.h"
 
 namespace cqrt::soft {
 
-/// A reliable connected QP. A send is carried out as it is posted, so the send queue holds only a
-/// request that found no receive, and those behind it.
+/// An ibv_qp_ex begins with its ibv_qp.
+struct QpHandle : ibv_qp {
+  ibv_qp_ex* as_extended() { return reinterpret_cast<ibv_qp_ex*>(this); }
+
+  alignas(ibv_qp_ex) std::array<std::byte, sizeof(ibv_qp_ex) - sizeof(ibv_qp)> rest;
+};
+
+/// A reliable connected QP. Without a wire, a send is carried out as it is posted, so the send
+/// queue holds only a request that found no receive, and those behind it. With a wire it holds
+/// every request until the peer has answered.
 ///
 /// Thread: any.
-class Qp : public ibv_qp, public Object {
+class Qp : public QpHandle, public Object {
  public:
+  /// A copy of a request, with everything that its poster may reuse.
+  struct WaitingSend {
+    explicit WaitingSend(const ibv_send_wr& original);
+
+    ibv_send_wr request;
+    std::vector<ibv_sge> buffers;
+    std::vector<std::byte> inline_data;
+  };
+  using WaitingSends = std::list<WaitingSend>;
+
   /// Needs the device's mutex.
   Qp(const ibv_qp_init_attr& attributes, const Device& device);
 
@@ -53,19 +76,19 @@ class Qp : public ibv_qp, public Object {
   /// A hung QP queues what is posted and completes nothing.
   void set_hung(bool hung, Followup& followup);
 
+  // These are for the wire.
+  void attach(std::unique_ptr<WireEnd> end) { wire_end_ = std::move(end); }
+  [[nodiscard]] WireEnd* wire_end() const { return wire_end_.get(); }
+  SpinLock& send_lock() { return send_lock_; }
+  /// Needs the send lock. Outside RTS, any post may flush them.
+  WaitingSends& waiting_sends() { return waiting_; }
+
   AsyncTally async_tally;
 
  private:
+  friend class Requester;
+  friend class Responder;
   friend class Transfer;
-
-  /// A copy of a request, with everything that its poster may reuse.
-  struct WaitingSend {
-    explicit WaitingSend(const ibv_send_wr& original);
-
-    ibv_send_wr request;
-    std::vector<ibv_sge> buffers;
-    std::vector<std::byte> inline_data;
-  };
 
   [[nodiscard]] int check(const ibv_send_wr& request) const;
   // These need the send lock. A QP has a peer only once both have reached RTR.
@@ -102,13 +125,17 @@ class Qp : public ibv_qp, public Object {
   bool short_cut_;  ///< Whether post_plain_writes() may be used.
   /// Changes under both the device's mutex and the send lock, so either keeps the peer alive.
   Qp* peer_ = nullptr;
-  std::list<WaitingSend> waiting_;
+  std::unique_ptr<WireEnd> wire_end_;  ///< In place of a peer.
+  WaitingSends waiting_;
   // What the last write read from and wrote to, which the next one is likely to use too.
   Grant local_;
   Grant remote_;
   std::uint64_t known_removals_ = 0;
 
   alignas(cache_line) ReceiveQueue own_receives_;
+  /// The receive that a message is arriving in. Changes under the lock of `receives_`, or in a
+  /// reset.
+  std::optional<std::uint64_t> half_filled_;
 };
 
 }  // namespace cqrt::soft

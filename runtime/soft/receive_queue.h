@@ -28,6 +28,10 @@ class ReceiveQueue {
   int post(ibv_recv_wr*& request, Followup& followup);
   [[nodiscard]] bool empty() const { return count_ == 0; }
   [[nodiscard]] std::size_t size() const { return count_; }
+  [[nodiscard]] ibv_srq_attr limits() const {
+    return {
+        .max_wr = static_cast<std::uint32_t>(ring_.size()), .max_sge = max_sge_, .srq_limit = 0};
+  }
   Receive pop();
   void clear() { count_ = 0; }
   /// The next post moves that QP on.

@@ -46,6 +46,10 @@ class Regions {
     return slot != nullptr ? slot->grant(key, pd, access) : Grant{};
   }
 
+  [[nodiscard]] bool allows(const ibv_sge& range, const ibv_pd* pd, unsigned access) const {
+    return range.length == 0 || grant(range.lkey, pd, access).covers(range);
+  }
+
   [[nodiscard]] Grant grant_remote(std::uint32_t key, const ibv_pd* pd, unsigned access,
                                    std::uint32_t visitor) {
     Slot* slot = find(key);

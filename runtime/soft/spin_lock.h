@@ -1,6 +1,8 @@
 #pragma once
 
 #include <sched.h>
+#include <sys/syscall.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstddef>
@@ -19,7 +21,7 @@ template <typename Condition>
   constexpr timespec nap{.tv_sec = 0, .tv_nsec = 50'000};
   for (unsigned attempt = 0; !done(); ++attempt) {
     if (attempt >= spins + yields) {
-      nanosleep(&nap, nullptr);
+      syscall(SYS_nanosleep, &nap, nullptr);  // A thread cannot be cancelled in this form.
     } else if (attempt >= spins) {
       sched_yield();
     }

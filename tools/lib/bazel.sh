@@ -44,13 +44,16 @@ run_bazel() (
   exec bazel "$command" "${flags[@]}" "$@"
 )
 
-# Builds the optimised command and leaves it at build/cqrt.
+# Builds the optimised command and leaves it at build/cqrt, with its drop-in libraries in build/sim.
 build_command() {
-  local built copy
+  local built file copy
   run_bazel build --show_result=0 --ui_event_filters=-info //cli:cqrt >&2 || return
-  built=$(run_bazel info bazel-bin)/cli/cqrt || return
-  ! cmp -s "$built" "$root/build/cqrt" || return 0
-  # By a rename, because the old file may be running.
-  mkdir -p "$root/build" && copy=$(mktemp "$root/build/cqrt.XXXXXX") &&
-    install -m 755 "$built" "$copy" && mv -f "$copy" "$root/build/cqrt"
+  built=$(run_bazel info bazel-bin)/cli && mkdir -p "$root/build/sim" || return
+  for file in sim/lib{ibverbs,rdmacm}.so.1 cqrt; do
+    ! cmp -s "$built/$file" "$root/build/$file" || continue
+    [[ $file != *.so.1 ]] || ln -sfn "${file#*/}" "$root/build/${file%.1}" || return
+    # By a rename, because the old file may be running.
+    copy=$(mktemp "$root/build/$file.XXXXXX") && install -m 755 "$built/$file" "$copy" &&
+      mv -f "$copy" "$root/build/$file" || return
+  done
 }

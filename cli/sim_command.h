@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/command.h"
+
+namespace cqrt::cli {
+
+Command sim_command();
+
+}  // namespace cqrt::cli
