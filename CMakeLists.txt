@@ -58,6 +58,7 @@ if(CQRT_BUILD_COMMAND)
   set_target_properties(cqrt_command PROPERTIES OUTPUT_NAME cqrt)
   target_link_libraries(cqrt_command
     PRIVATE cqrt_static PkgConfig::cqrt_private PkgConfig::cqrt_tools)
+  include(sim/sim.cmake)
 endif()
 
 include(packaging/cmake/install.cmake)

@@ -75,6 +75,7 @@ read -ra via <<<"${option[via]}"
 # Prints the device, the port and the GID index ("-" on InfiniBand) behind a local IP address.
 find_port() {
   local address=$1 link wanted folder index
+  [[ -z ${CQRT_SIM_FABRIC-} ]] || { echo 'sim0 1 -' && return; }
   link=$(ip -o address show to "$address" | awk '{print $2; exit}')
   [[ $link ]] || return
   if [[ $(<"/sys/class/net/$link/type") == 32 ]]; then

@@ -67,8 +67,9 @@ Address address_of_device(const std::string& device, int family) {
     for (const ifaddrs* each = interfaces; each != nullptr; each = each->ifa_next) {
       if (each->ifa_addr == nullptr || each->ifa_addr->sa_family != wanted) continue;
       Address address(*each->ifa_addr);
-      if ((each->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP || address.link_local()) continue;
-      // Binding is how rdma_cm tells which device has an address. Nothing is sent.
+      if ((each->ifa_flags & IFF_UP) == 0 || address.link_local()) continue;
+      // Binding is how rdma_cm tells which device has an address. Nothing is sent. A loopback
+      // address has none, except under `cqrt sim`.
       const OwnedId id = channel.create_id();
       if (rdma_bind_addr(id.get(), address.get()) != 0 || id->verbs == nullptr) continue;
       const std::string name = device_name(*id);

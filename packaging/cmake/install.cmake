@@ -13,9 +13,12 @@ list(REMOVE_DUPLICATES STATIC_LIBS)
 list(TRANSFORM STATIC_LIBS PREPEND -l)
 list(JOIN STATIC_LIBS " " STATIC_LIBS)
 
+set(packages cqrt.pc cqrt-static.pc)
 install(TARGETS cqrt_shared cqrt_static DESTINATION ${LIBDIR})
 if(CQRT_BUILD_COMMAND)
   install(TARGETS cqrt_command DESTINATION bin)
+  install(TARGETS cqrt_sim_ibverbs cqrt_sim_rdmacm DESTINATION libexec/cqrt/sim)
+  list(APPEND packages cqrt-sim.pc)
 endif()
 install(DIRECTORY runtime/include/cqrt DESTINATION include)
 install(DIRECTORY configs DESTINATION share/cqrt PATTERN BUILD.bazel EXCLUDE)
@@ -28,7 +31,7 @@ endforeach()
 
 # The prefix is filled in last, since `cmake --install --prefix` may change it.
 set(PREFIX "@PREFIX@")
-foreach(file cqrt.pc cqrt-static.pc)
+foreach(file ${packages})
   set(draft ${PROJECT_BINARY_DIR}/installed/${file})
   configure_file(packaging/${file}.in ${draft}.in @ONLY)
   install(CODE "

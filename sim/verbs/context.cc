@@ -86,6 +86,7 @@ std::atomic<int (*)(ibv_cq_ex*, ibv_poll_cq_attr*)> start_poll_without_wire = nu
 Context::Context(const testing::SoftOptions& chosen, Duration delay)
     : Device(chosen), fabric_wire(*this, delay), without_wire_(ops) {
   device = sim_device();
+  cmd_fd = command_file_.fd();
   wire = &fabric_wire;
   wrap_data_path();
   abi_compat = __VERBS_ABI_IS_EXTENDED;

@@ -41,6 +41,7 @@ class Context : private ExtendedCalls, public soft::Device {
   void wrap_data_path();
 
   ibv_context_ops without_wire_;
+  soft::EventFd command_file_;  ///< Only so that `cmd_fd` is open, as programs expect.
   std::shared_ptr<Context> self_;
 };
 

@@ -14,7 +14,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 BLOCK = re.compile(r"^ *```(\w*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
-COMMAND_LINE = re.compile(r"(?:\bcqrt|tools/run) (bench|plan|doctor|soak|top)\b([^#\n]*)")
+COMMAND_LINE = re.compile(r"(?:\bcqrt|tools/run) (bench|plan|doctor|sim|soak|top)\b((?:(?! -- )[^#\n])*)")
 NOT_RUN = re.compile(r"<!-- not run: [^\n]+ -->\n\Z")
 TOPOLOGY = "package:2 numa:1 l3:1 core:8 pu:2"
 

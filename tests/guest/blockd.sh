@@ -1,16 +1,15 @@
 #!/usr/bin/env bash
-# blockd on Soft-RoCE: eight clients keep their data while others are killed or misbehave, the
-# daemon gives back what they held, and a SIGTERM leaves the flushed writes in the file.
+# blockd on Soft-RoCE, or under `cqrt sim`: eight clients keep their data while others are killed or
+# misbehave, the daemon gives back what they held, and a SIGTERM leaves the flushed writes in the file.
 set -euo pipefail
-[[ ${CQRT_TEST_GUEST-} ]] || { echo "run this with: tools/test --guest $0" >&2 && exit 2; }
+# shellcheck source=tests/remote/expect.sh
+source "$(dirname "$0")/../remote/expect.sh"
 
-bin=$PWD/bazel-bin
-address=192.0.2.1:7000 # rxe0, which exists only in the guest.
+address=$address:7000
 clients=8 victims=2 kill_rounds=2
 share=$((1024 * 1024 + 4321)) # Each client's part of the disk, which ends inside a block.
 scratch_at=$((clients * share))
 
-work=$(mktemp -d)
 cd "$work"
 clean_up() {
   local status=$? running
@@ -23,7 +22,6 @@ trap clean_up EXIT
 trap 'exit 1' TERM
 
 fail() { echo "FAILED: $*" >&2 && exit 1; }
-step() { echo "[$SECONDS s] $*"; }
 blockctl=("$bin/examples/blockd/blockctl" "$address" --timeout 120)
 
 # eventually COMMAND...: the limit only turns a hang into a failure.
@@ -50,7 +48,7 @@ kilobytes() { awk -v key="$1:" '$1 == key {print $2}' "/proc/$daemon/status"; }
 holdings() {
   local fds=("/proc/$daemon"/fd/*) threads=("/proc/$daemon"/task/*)
   echo "${#fds[@]} fds, ${#threads[@]} threads, $(kilobytes VmPin) kB pinned," \
-    "$(rdma resource show rxe0 | grep -oE '\b(pd|cq|qp|mr) [0-9]+' | paste -sd ' ')"
+    "$(! in_guest || rdma resource show rxe0 | grep -oE '\b(pd|cq|qp|mr) [0-9]+' | paste -sd ' ')"
 }
 
 reports_idle() {
@@ -96,14 +94,16 @@ kill_in_mid_transfer() {
 
 step "starting"
 # The kernel may at any time turn a barely used stack or heap into 2 MiB of resident memory.
-echo never >/sys/kernel/mm/transparent_hugepage/enabled
+! in_guest || echo never >/sys/kernel/mm/transparent_hugepage/enabled
 truncate -s $((scratch_at + share)) disk
 echo 'cores: [{count: 2, workers: 1}]' >cores.yaml
 "$bin/examples/blockd/blockd" disk "$address" --config cores.yaml 2>daemon.log &
 daemon=$!
 eventually says daemon.log "bytes on $address"
-listeners=$(rdma resource show cm_id | grep LISTEN)
-[[ $listeners == *"src-addr $address "* && $listeners != *$'\n'* ]] || fail "it listens as $listeners"
+if in_guest; then
+  listeners=$(rdma resource show cm_id | grep LISTEN)
+  [[ $listeners == *"src-addr $address "* && $listeners != *$'\n'* ]] || fail "it listens as $listeners"
+fi
 
 # Two of these clients overlap, so each core makes the completion channel that it then keeps.
 step "bad requests"
@@ -134,8 +134,9 @@ eventually reports_idle
 eventually is_back_to_idle
 memory=$(kilobytes RssAnon)
 step "idle again; memory went from $idle_memory kB to $memory kB"
-# malloc keeps some. The buffers of one busy client are 1,088 kB.
-((memory < idle_memory + 1024)) || fail "the daemon's memory did not return to its idle level"
+# malloc keeps some. The buffers of one busy client are 1,088 kB. Outside the guest, huge pages or
+# AddressSanitizer would spoil the figure.
+! in_guest || ((memory < idle_memory + 1024)) || fail "the daemon's memory did not return to its idle level"
 
 "${blockctl[@]}" load --seconds 1 2>/dev/null | tee load.log
 [[ $(<load.log) =~ ^[1-9][0-9.]*\ IOPS,.*p99\ [1-9] ]] || fail "the load mode printed no figures"

@@ -5,7 +5,6 @@ set -euo pipefail
 # shellcheck source=tests/remote/expect.sh
 source "$(dirname "$0")/../remote/expect.sh"
 
-bin=bazel-bin/tests/examples
 address=$address:7001
 survivors=260 victims=20 # There are two processes of victims.
 log=$work/daemon.log
@@ -27,7 +26,7 @@ all_back='4096 of 4096 shared receives back \(([0-9]+) posted\), 0 data buffers 
 # start NAME PROGRAM ARG...: returns once it has connected.
 declare -A pid
 start() {
-  "$bin/$2" "$address" "${@:3}" >"$work/$1.log" 2>&1 &
+  "$bin/tests/examples/$2" "$address" "${@:3}" >"$work/$1.log" 2>&1 &
   pid[$1]=$!
   await_text "$work/$1.log" connected
 }

@@ -1,16 +1,16 @@
 #!/usr/bin/env bash
-# The server and the client of docs/rpc.md, on Soft-RoCE and Soft-iWARP.
+# The server and the client of docs/rpc.md, on Soft-RoCE and Soft-iWARP, or under `cqrt sim`.
 set -euo pipefail
 # shellcheck source=tests/remote/expect.sh
 source "$(dirname "$0")/../remote/expect.sh"
-ulimit -l unlimited # siw in Linux 6.1 holds root to the limit too.
+! in_guest || ulimit -l unlimited # siw in Linux 6.1 holds root to the limit too.
 port=7002
 
 start_server() {
-  bazel-bin/examples/rpc/rpc_server "$address" "$port" >"$work/server.log" 2>&1 &
+  "$bin/examples/rpc/rpc_server" "$address" "$port" >"$work/server.log" 2>&1 &
   server=$!
   await_text "$work/server.log" listening
-  client=(bazel-bin/examples/rpc/rpc_client "$address" "$port")
+  client=("$bin/examples/rpc/rpc_client" "$address" "$port")
 }
 
 # start_client [SECONDS]: it calls with each line that is written to the fd $lines.
@@ -44,14 +44,14 @@ expect_a_clean_stop() {
 
 # start_deaf_client COUNT
 start_deaf_client() {
-  bazel-bin/tests/examples/deaf_client "$address:$port" "$1" >"$work/deaf.$1.log" 2>&1 &
+  "$bin/tests/examples/deaf_client" "$address:$port" "$1" >"$work/deaf.$1.log" 2>&1 &
   await_text "$work/deaf.$1.log" connected
   kill -USR1 $!
 }
 
 is_stopped() { ! grep -h '^State:' "/proc/$1"/task/*/status | grep -v stopped >/dev/null; }
 
-expect_failure 1 "one RDMA device" bazel-bin/examples/rpc/rpc_server 0.0.0.0 "$port"
+expect_failure 1 "one RDMA device" "$bin/examples/rpc/rpc_server" 0.0.0.0 "$port"
 start_server
 expect_replies
 

@@ -1,12 +1,20 @@
 # shellcheck shell=bash
-# What the guest's scripts for two hosts, MPI and perftest share.
+# What the scripts share that run servers and clients, in the guest or under `cqrt sim`.
+# Under that, CQRT_TEST_BIN may name another build than bazel-bin's.
 
-[[ ${CQRT_TEST_GUEST-} ]] || {
-  echo "run this with: tools/test --guest $0"
-  exit 2
-}
+in_guest() { [[ -z ${CQRT_SIM_FABRIC-} ]]; }
+
 # shellcheck disable=SC2034  # For the scripts that source this file.
-address=192.0.2.1 # rxe0's.
+if in_guest; then
+  device=rxe0 address=192.0.2.1 bin=$PWD/bazel-bin cqrt=build/cqrt
+  [[ ${CQRT_TEST_GUEST-} ]] || {
+    echo "run this with: tools/test --guest $0"
+    exit 2
+  }
+else
+  device=sim0 address=127.0.0.1 bin=${CQRT_TEST_BIN:-$PWD/bazel-bin}
+  cqrt=$bin/cli/cqrt
+fi
 work=$(mktemp -d)
 # shellcheck disable=SC2046  # One process a word.
 trap 'kill -KILL $(jobs -p) 2>/dev/null || true; rm -rf "$work"' EXIT
@@ -24,8 +32,14 @@ await() {
   local deadline=$((SECONDS + 90))
   until "${@:2}"; do
     ((SECONDS < deadline)) || give_up "$1"
-    sleep 0.2
+    if in_guest; then sleep 0.2; else sleep 0.02; fi
   done
+}
+
+# has_traffic PID: whether it has run or slept more than the start of a program takes.
+has_traffic() {
+  awk 'FILENAME ~ /stat$/ {ticks += $14 + $15} /^voluntary/ {sleeps += $2}
+    END {exit !(ticks > 100 || sleeps > 500)}' "/proc/$1/stat" "/proc/$1"/task/*/status
 }
 
 # await_text FILE TEXT

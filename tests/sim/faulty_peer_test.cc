@@ -94,7 +94,7 @@ class FaultyPeer : public SimRig {
 
 TEST_F(FaultyPeer, NoRequestTouchesMemoryOutsideItsRegion) {
   ASSERT_EQ(destroy(mr), 0);
-  const ibv_mr* region = make_mr(region_start, region_size, full_access);
+  const ibv_mr* region = mr = make_mr(region_start, region_size, full_access);
   const auto link = open_link();
   std::mt19937 dice(16);
   unsigned refused = 0;

@@ -14,3 +14,6 @@ target_link_libraries(with_shared main cqrt::cqrt)
 
 add_executable(with_static)
 target_link_libraries(with_static main cqrt::static)
+
+add_executable(with_sim with_sim.cc)
+target_link_libraries(with_sim cqrt::cqrt cqrt::sim)
