@@ -10,6 +10,7 @@
 
 #include "affinity/adapters.h"
 #include "affinity/device_name.h"
+#include "affinity/sim.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/owned_fd.h"
 #include "runtime/base/text.h"
@@ -47,7 +48,7 @@ std::shared_ptr<ibv_context> open_context(ibv_device* device) {
   // libibverbs tries other paths after the device's node, and reports only the last failure.
   const std::string node = std::string("/dev/infiniband/") + device->dev_name;
   std::string cure;
-  if (eaccess(node.c_str(), R_OK | W_OK) != 0) {
+  if (!affinity::is_under_sim() && eaccess(node.c_str(), R_OK | W_OK) != 0) {
     error = errno;
     cure = error == ENOENT ? "make " + node + " visible here (in a container, pass it in)"
                            : "give this user read and write access to " + node;

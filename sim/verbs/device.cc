@@ -140,6 +140,7 @@ ibv_context* ibv_open_device(ibv_device* /*device*/) {
       context = &Context::open();
       return 0;
     } catch (const Error& failure) {
+      if (failure.code().value() != EINVAL) throw;
       // An errno value alone would not lead anybody to a bad setting.
       static_cast<void>(std::fprintf(stderr, "cqrt sim: %s\n", failure.what()));
       throw;
