@@ -250,8 +250,9 @@ TEST_F(Cm, APortIsTakenForOneAddressOrForAll) {
     listener = make_id(servers);
     ASSERT_EQ(bind_to(rival, "127.0.0.3", port), 0);
     ASSERT_EQ(bind_to(listener, host, port), 0);
-    for (const Id* each : {&rival, &std::as_const(listener)})
+    for (const Id* each : {&rival, &std::as_const(listener)}) {
       ASSERT_EQ(rdma_listen(each->get(), 1), 0);
+    }
     const Id client = dial(clients, host, port);
     const Seen request = expect(servers, RDMA_CM_EVENT_CONNECT_REQUEST);
     EXPECT_EQ(request.event.listen_id, listener.get());

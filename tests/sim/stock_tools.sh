@@ -34,7 +34,7 @@ passes() {
     ((status == 0)) || kill "$server" 2>/dev/null || true
     wait "$server" || status=$?
     # perftest gives up if it is preempted while it calibrates its clock.
-    ((status != 0)) && grep -q 'Correlation coefficient' "$work"/*.log || break
+    if ((status == 0)) || ! grep -q 'Correlation coefficient' "$work"/*.log; then break; fi
   done
   ((status == 0)) || give_up "both ends to succeed, in attempt $attempt"
   expect_text "$work/client.log" "$1"
