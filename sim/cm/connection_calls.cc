@@ -45,8 +45,9 @@ int put_parameters(const rdma_cm_id& id, const rdma_conn_param* given, Handshake
   if (chosen.initiator_depth != RDMA_MAX_INIT_DEPTH) {
     handshake.initiator_depth = chosen.initiator_depth;
   }
-  if (std::max(handshake.responder_resources, handshake.initiator_depth) > most_reads)
+  if (std::max(handshake.responder_resources, handshake.initiator_depth) > most_reads) {
     return EINVAL;
+  }
   handshake.qp_number = id.qp != nullptr ? id.qp->qp_num : chosen.qp_num;
   handshake.srq = id.qp != nullptr ? static_cast<std::uint8_t>(id.qp->srq != nullptr) : chosen.srq;
   handshake.flow_control = chosen.flow_control;

@@ -8,12 +8,17 @@
 
 #include "sim/cm/manager.h"
 #include "sim/cm/ports.h"
+#include "sim/fabric/guarded.h"
 #include "sim/fabric/port.h"
 
 namespace cqrt::sim {
 namespace {
 
 constexpr std::chrono::seconds time_wait{1};
+
+/// A caller tries again after pauses that double up to this one. Programs such as perftest start to
+/// listen and to connect at the same moment, and count on the caller's route taking longer.
+constexpr std::chrono::milliseconds longest_pause{128};
 
 }  // namespace
 
@@ -103,22 +108,29 @@ int Id::resolve_route() {
 
 int Id::connect(const Handshake& request) {
   if (state_ != State::route_resolved) return EINVAL;
+  request_ = request;
+  request_.source = source_;
+  request_.destination = destination_;
+  retry_count_ = request.retry_count;
+  seek_listener();
+  return 0;
+}
+
+void Id::seek_listener() {
   Service& service = manager_.service();
   const int error = call_port(*socket_, destination_);
-  if (error == ECONNREFUSED) {
-    end(RDMA_CM_EVENT_REJECTED, nobody_listens);
-  } else if (error != 0) {
-    end(RDMA_CM_EVENT_UNREACHABLE, -error);
-  } else {
+  if (error == 0) {
     service.watch(*socket_, key);
-    Handshake addressed = request;
-    addressed.source = source_;
-    addressed.destination = destination_;
-    socket_->send(bytes_of(addressed));
-    retry_count_ = request.retry_count;
+    socket_->send(bytes_of(request_));
     state_ = State::calling;
+  } else if (error != ECONNREFUSED) {
+    end(RDMA_CM_EVENT_UNREACHABLE, -error);
+  } else if (next_pause_ > longest_pause) {
+    end(RDMA_CM_EVENT_REJECTED, nobody_listens);
+  } else {
+    service.set_alarm(Clock::now() + std::exchange(next_pause_, 2 * next_pause_), key);
+    state_ = State::seeking;
   }
-  return 0;
 }
 
 int Id::establish() {
@@ -173,7 +185,7 @@ int Id::reject(Handshake rejection) {
 }
 
 int Id::disconnect() {
-  if (state_ < State::calling) return EINVAL;
+  if (state_ < State::seeking) return EINVAL;
   read_socket();  // So that a connection which its peer has used is seen to be established.
   if (state_ == State::accepted || state_ == State::established) end(RDMA_CM_EVENT_DISCONNECTED, 0);
   return 0;
@@ -227,10 +239,17 @@ void Id::end(rdma_cm_event_type type, int status, const Handshake* cause) {
   if (state_ == State::time_wait) manager_.service().set_alarm(Clock::now() + time_wait, key);
 }
 
-void Id::end_time_wait() {
-  if (state_ != State::time_wait) return;
-  state_ = State::ended;
-  raise(RDMA_CM_EVENT_TIMEWAIT_EXIT);
+void Id::take_alarm() {
+  if (state_ == State::seeking) {
+    const int error = guarded([this] {
+      seek_listener();
+      return 0;
+    });
+    if (error != 0) end(RDMA_CM_EVENT_UNREACHABLE, -error);
+  } else if (state_ == State::time_wait) {
+    state_ = State::ended;
+    raise(RDMA_CM_EVENT_TIMEWAIT_EXIT);
+  }
 }
 
 void Id::raise(rdma_cm_event_type type, int status, const Handshake* cause) {

@@ -2,6 +2,7 @@
 
 #include <rdma/rdma_cma.h>
 
+#include <chrono>
 #include <cstdint>
 #include <memory>
 #include <optional>
@@ -54,7 +55,7 @@ class Id : public rdma_cm_id {
   [[nodiscard]] const Socket& socket() const { return *socket_; }
   void take_request(Socket caller, const Handshake& request);
   void read_socket();
-  void end_time_wait();
+  void take_alarm();
   /// Closes its socket and drops its unread events.
   void close();
   void forget_after_fork();
@@ -77,6 +78,7 @@ class Id : public rdma_cm_id {
     listening,
     address_resolved,
     route_resolved,
+    seeking,   ///< It has found no listener so far.
     calling,   ///< It has sent the request.
     answered,  ///< It has the reply, and its QP is yet to be brought up.
     called,    ///< It has a request.
@@ -89,6 +91,7 @@ class Id : public rdma_cm_id {
   void set_addresses(const Address& source, const Address& destination);
   void attach_device();
   void set_path();
+  void seek_listener();
   void take(const Handshake& handshake);
   void take_end();
   void end(rdma_cm_event_type type, int status, const Handshake* cause = nullptr);
@@ -100,6 +103,8 @@ class Id : public rdma_cm_id {
   Address source_;
   Address destination_;
   ibv_sa_path_rec path_{};
+  Handshake request_;
+  std::chrono::milliseconds next_pause_{1};
   std::optional<Handshake> peer_;  ///< Its request or its reply.
   std::uint8_t retry_count_ = 0;   ///< The caller chooses it for both ends.
 };

@@ -131,7 +131,7 @@ void Manager::serve(std::span<const Service::Key> ready) {
     Id* const id = find_id(key);
     if (id == nullptr) continue;
     if (id->is_listening()) accept_callers(*id);
-    id->end_time_wait();
+    id->take_alarm();
   }
 }
 

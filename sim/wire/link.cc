@@ -20,8 +20,9 @@ void Link::call(std::uint32_t callee_block, const detail::OwnedFd& inbox) {
   const int error =
       socket_->send(bytes_of(Note{.slot = slot}), std::array{inbox.get(), file->get()});
   // A callee that has just died is found out as it would be later.
-  if (error != 0 && error != EPIPE && error != ECONNRESET)
+  if (error != 0 && error != EPIPE && error != ECONNRESET) {
     throw detail::make_error(error, "sendmsg");
+  }
 }
 
 void Link::greet(const Note& note, const Socket::Fds& fds, const detail::OwnedFd& inbox) {

@@ -34,7 +34,7 @@ class RequestBuilder {
   };
 
   static RequestBuilder& of(ibv_qp_ex* qp);
-  void fill_operations(ibv_qp_ex& calls);
+  static void fill_operations(ibv_qp_ex& calls);
   ibv_send_wr& add(ibv_wr_opcode opcode, std::uint32_t key = 0, std::uint64_t address = 0);
   void set_buffers(std::span<const ibv_sge> buffers);
   void set_inline_data(std::span<const ibv_data_buf> pieces);

@@ -48,8 +48,9 @@ class Child {
   template <typename Value>
   Value hear() const {
     Value value{};
-    if (recv(fd_, &value, sizeof value, 0) <= 0)
+    if (recv(fd_, &value, sizeof value, 0) <= 0) {
       throw std::runtime_error("the other end has ended");
+    }
     return value;
   }
 

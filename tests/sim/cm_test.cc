@@ -169,6 +169,25 @@ TEST_F(Cm, ARejectionHasItsReasonAndItsData) {
   EXPECT_EQ(expect(clients, RDMA_CM_EVENT_REJECTED).event.status, 8);
 }
 
+TEST_F(Cm, ACallerFindsAListenerThatStartsAMomentLater) {
+  // A try fails if this thread is kept from its CPU until the caller has given up.
+  for (int tries = 0; tries < 20; ++tries) {
+    listener = make_id(servers);
+    ASSERT_EQ(bind_to(listener, "127.0.0.1", 0), 0);
+    const Id client = dial(servers, "127.0.0.1", port_of(listener));
+    ASSERT_EQ(rdma_listen(listener.get(), 1), 0);
+    rdma_cm_event* event = nullptr;
+    ASSERT_EQ(rdma_get_cm_event(servers.get(), &event), 0);
+    const rdma_cm_event seen = *event;
+    rdma_ack_cm_event(event);
+    if (seen.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
+      rdma_destroy_id(seen.id);
+      return;
+    }
+  }
+  FAIL() << "every caller was rejected";
+}
+
 TEST_F(Cm, AListenerThatIsDestroyedRejectsTheRequestsThatItHasNotRead) {
   const Id client = dial(clients, "127.0.0.1", port);
   ASSERT_TRUE(becomes_readable(servers->fd));

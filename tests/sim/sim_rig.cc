@@ -32,8 +32,9 @@ void SimRig::open_sim() {
 
 std::string SimRig::fill(std::size_t offset, std::size_t length, unsigned seed) {
   char* const bytes = &memory[offset];
-  for (std::size_t at = 0; at < length; ++at)
+  for (std::size_t at = 0; at < length; ++at) {
     bytes[at] = static_cast<char>(at % 251 + at / 509 + seed);
+  }
   return {bytes, length};
 }
 

@@ -33,8 +33,9 @@ passes() {
     timeout 120 "${client[@]}" >"$work/client.log" 2>&1 || status=$?
     ((status == 0)) || kill "$server" 2>/dev/null || true
     wait "$server" || status=$?
-    # perftest gives up if it is preempted while it calibrates its clock.
-    if ((status == 0)) || ! grep -q 'Correlation coefficient' "$work"/*.log; then break; fi
+    ((status != 0)) || break
+    # perftest fails if it is kept from its CPU as it calibrates its clock, or before it listens.
+    grep -qE 'Correlation coefficient|REJECTED; error: 8' "$work"/*.log || break
   done
   ((status == 0)) || give_up "both ends to succeed, in attempt $attempt"
   expect_text "$work/client.log" "$1"
