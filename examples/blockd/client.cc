@@ -59,9 +59,10 @@ void Client::create_endpoint() {
   memory_.emplace(allocate_pd(id_->verbs),
                   IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_WRITE);
   const cqrt::Device device = runtime_.attach(id_->verbs, {.read_events = true});
-  queues_ = cqrt::SharedQueues(
-      runtime_, device,
-      {.name = address_, .on_error = [this](const cqrt::Error& error) { fail(error.what()); }});
+  const auto on_error = [this](const cqrt::Error& error) {
+    fail(std::string("the connection failed: ") + error.what());
+  };
+  queues_ = cqrt::SharedQueues(runtime_, device, {.name = address_, .on_error = on_error});
   for (Slot& slot : slots_) slot.client = this;
 
   cqrt::EndpointOptions options;
