@@ -37,5 +37,8 @@ target_link_libraries(cqrt_sim_rdmacm PRIVATE cqrt_sim_ibverbs)
 add_library(cqrt_sim INTERFACE)
 add_library(cqrt::sim ALIAS cqrt_sim)
 target_include_directories(cqrt_sim SYSTEM INTERFACE runtime/include ${cqrt_verbs_INCLUDE_DIRS})
-target_link_libraries(cqrt_sim INTERFACE cqrt_sim_rdmacm cqrt_sim_ibverbs)
-target_link_options(cqrt_sim INTERFACE LINKER:--disable-new-dtags)
+# packaging/cmake/cqrt-config.cmake.in says why these are options.
+add_dependencies(cqrt_sim cqrt_sim_rdmacm)
+set(drop_ins $<TARGET_FILE:cqrt_sim_rdmacm>,$<TARGET_FILE:cqrt_sim_ibverbs>)
+target_link_options(cqrt_sim INTERFACE "LINKER:--push-state,--no-as-needed,${drop_ins},--pop-state"
+  "LINKER:--disable-new-dtags,-rpath,$<TARGET_FILE_DIR:cqrt_sim_ibverbs>")
