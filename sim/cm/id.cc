@@ -111,7 +111,6 @@ int Id::connect(const Handshake& request) {
   request_ = request;
   request_.source = source_;
   request_.destination = destination_;
-  retry_count_ = request.retry_count;
   seek_listener();
   return 0;
 }
@@ -162,8 +161,7 @@ void Id::take_call(Socket caller, const Handshake& request) {
   set_addresses(request.destination, request.source);
   attach_device();
   set_path();
-  peer_ = request;
-  retry_count_ = request.retry_count;
+  peer_ = request_ = request;
   state_ = State::called;
 }
 
@@ -303,7 +301,7 @@ int Id::describe_qp(ibv_qp_attr& attributes, int& mask) const {
       mask = IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
              IBV_QP_MAX_QP_RD_ATOMIC;
       attributes.timeout = ack_timeout;
-      attributes.retry_cnt = retry_count_;
+      attributes.retry_cnt = request_.retry_count;  // The caller chooses it for both ends.
       attributes.rnr_retry = peer_->rnr_retry_count;
       attributes.max_rd_atomic = peer_->responder_resources;
       return 0;

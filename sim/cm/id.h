@@ -103,10 +103,9 @@ class Id : public rdma_cm_id {
   Address source_;
   Address destination_;
   ibv_sa_path_rec path_{};
-  Handshake request_;
+  Handshake request_;  ///< The caller's, at both ends.
   std::chrono::milliseconds next_pause_{1};
   std::optional<Handshake> peer_;  ///< Its request or its reply.
-  std::uint8_t retry_count_ = 0;   ///< The caller chooses it for both ends.
 };
 
 }  // namespace cqrt::sim
