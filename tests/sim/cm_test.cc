@@ -43,16 +43,21 @@ int bind_to(const Id& id, const char* host, std::uint16_t port) {
 
 std::uint16_t port_of(const Id& id) { return ntohs(rdma_get_src_port(id.get())); }
 
-Seen expect(const Channel& channel, rdma_cm_event_type type) {
+Seen next_event(const Channel& channel, const char* awaited) {
   rdma_cm_event* event = nullptr;
   if (!becomes_readable(channel->fd) || rdma_get_cm_event(channel.get(), &event) != 0) {
-    throw std::runtime_error(std::string("gave up waiting for ") + rdma_event_str(type));
+    throw std::runtime_error(std::string("gave up waiting for ") + awaited);
   }
   Seen seen{*event, {}};
   if (const rdma_conn_param& sent = event->param.conn; sent.private_data != nullptr) {
     seen.data.assign(static_cast<const char*>(sent.private_data), sent.private_data_len);
   }
   rdma_ack_cm_event(event);
+  return seen;
+}
+
+Seen expect(const Channel& channel, rdma_cm_event_type type) {
+  Seen seen = next_event(channel, rdma_event_str(type));
   if (seen.event.event != type) throw std::runtime_error(rdma_event_str(seen.event.event));
   return seen;
 }
@@ -176,10 +181,7 @@ TEST_F(Cm, ACallerFindsAListenerThatStartsAMomentLater) {
     ASSERT_EQ(bind_to(listener, "127.0.0.1", 0), 0);
     const Id client = dial(servers, "127.0.0.1", port_of(listener));
     ASSERT_EQ(rdma_listen(listener.get(), 1), 0);
-    rdma_cm_event* event = nullptr;
-    ASSERT_EQ(rdma_get_cm_event(servers.get(), &event), 0);
-    const rdma_cm_event seen = *event;
-    rdma_ack_cm_event(event);
+    const rdma_cm_event seen = next_event(servers, "the request or its rejection").event;
     if (seen.event == RDMA_CM_EVENT_CONNECT_REQUEST) {
       rdma_destroy_id(seen.id);
       return;
