@@ -1,6 +1,13 @@
 #pragma once
 
-// What blockd and its clients say to each other. docs/blockd.md tells it in prose.
+// What blockd and its clients say to each other. A client sends a Hello when it connects its RC QP,
+// and gets a Welcome. It then sends Requests, and gets a Reply to each. Requests that are in flight
+// together may be carried out in any order.
+//
+// A request that is too short, has a bad field or reaches beyond the disk gets `malformed` or
+// `out_of_range`, and changes nothing. A message that is too long, or a buffer that the daemon
+// cannot reach, ends the connection. So does a request that arrives while `max_depth` are being
+// served and as many are waiting. No client gets a key that reaches another client's buffers.
 
 #include <bit>
 #include <cstdint>
@@ -30,6 +37,9 @@ struct Welcome {
   std::uint64_t disk_size = 0;
 };
 
+/// For `read`, the daemon RDMA-writes the data to the client's buffer, and for `write` it
+/// RDMA-reads that buffer. Both take 1 to `max_length` bytes at any offset. `flush` has a length
+/// and an offset of zero, and makes every write that was answered before it durable.
 enum class Command : std::uint32_t { read = 1, write = 2, flush = 3 };
 
 struct Request {

@@ -17,6 +17,7 @@ class QueueRef;
 
 /// Owns the entries of a Batch after its handler has returned. When a queue's leases hold `depth`
 /// entries or more, the queue is paused: it is not polled until you drop some. Other queues go on.
+/// Each lease keeps a whole 3 KiB buffer, however few entries it has.
 ///
 /// Thread: move or drop it on any thread. Lifetime: may outlive its queue and the Runtime.
 class Lease {

@@ -101,6 +101,10 @@ struct SharedReceivesStats {
 /// An SRQ and its registered memory. It refills itself, in lists, as Messages are dropped. If it
 /// runs low, it counts that, and logs which endpoint holds the most messages.
 ///
+/// At most half of the device's largest CQ are posted at a time, and other buffers are spares. A
+/// buffer whose receive never completes is lost, though it counts as posted. That happens if its CQ
+/// fails, and on Soft-RoCE if a peer dies part-way through a message of several packets.
+///
 /// Thread: any. Lifetime: a copyable handle that may outlive the Runtime. The SRQ and the memory
 /// last until every handle and Message is gone and every endpoint on it has closed. Keep the PD
 /// until then.
@@ -166,6 +170,11 @@ struct SharedQueuesOptions {
 
 /// Owns the queues that many endpoints share. It reserves room on a CQ for all that an endpoint can
 /// have outstanding, so no CQ can overrun, and it adds a queue when the others are full.
+/// A new CQ has room for 1,024 requests at first, and for up to 65,536 as its core fills. The
+/// queues refuse `resize`, and stay for later endpoints. Movable queues, or those in a pool of
+/// several workers, are spread over at least four CQs a core, so that they can run side by side.
+///
+/// A queue that is closed, overruns or loses its device closes with all its endpoints.
 ///
 /// Thread: any, its callbacks included. Lifetime: may outlive the Runtime. Destroying it or
 /// assigning to it closes it, and then waits for `on_closed`, except inside any of cqrt's callbacks
@@ -184,6 +193,9 @@ class SharedQueues {
   /// Makes an endpoint on the least loaded core, and posts its receives, so that you can connect
   /// its QP next. On failure it throws Error, or what `create_qp` threw. It has then passed any QP
   /// that was created to `destroy_qp`, on the calling thread, and `on_closed` does not run.
+  ///
+  /// A QP in RESET takes no receives, so one with receives of its own is moved to INIT on port 1.
+  /// Your own move to INIT still works afterwards.
   Endpoint open(EndpointOptions options) const;  // NOLINT(modernize-use-nodiscard): it stays open.
 
   /// The queues that are open now, oldest first.

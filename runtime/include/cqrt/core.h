@@ -93,7 +93,8 @@ class Core {
                                    std::function<void(std::uint32_t events)> function) const;
 
   /// Returns an fd that is readable whenever `poll` has work to do. Watch it level-triggered, and
-  /// never read or close it. Throws Error unless the host drives this core.
+  /// never read or close it. Throws Error unless the host drives this core. Polling an empty queue
+  /// during its spin window counts as work, unless the config's top-level `wait` is `event`.
   [[nodiscard]] int fd() const;
   /// Runs one turn of a core that the host drives, and returns how many completions it took, which
   /// is at most `budget`. With a `timeout`, it first sleeps until there is work, that much time has

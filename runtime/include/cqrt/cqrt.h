@@ -1,6 +1,7 @@
 #pragma once
 
-// All that a daemon needs. The software device for its tests is in <cqrt/testing.h>.
+// The runtime, its devices and its queues. Endpoints, coroutines and timers are in
+// <cqrt/connections.h>, and the software device for tests is in <cqrt/testing.h>.
 
 #include <cqrt/batch.h>
 #include <cqrt/config.h>

@@ -4,8 +4,8 @@
 //
 // Errors. A call that can fail returns a negative errno value, and cqrt_last_error() has the text.
 // A failed call stores NULL in any handle that it was to make, and never runs the callbacks that
-// you gave it. Passing a NULL handle gives -EINVAL, or zero from a call that cannot fail. These are
-// the values that cqrt itself gives:
+// you gave it. Passing a NULL handle gives -EINVAL, or zero from a call that cannot fail. The calls
+// that free a handle accept NULL. These are the values that cqrt itself gives:
 //
 //   EINVAL     a bad config, option or argument   EOVERFLOW     the CQ overran
 //   E2BIG      an option that this cqrt lacks     ECONNABORTED  a QP of this queue failed
@@ -15,7 +15,9 @@
 //   ECHILD     called in a child of fork()
 //
 // Structs. Set `struct_size` to the struct's sizeof, and zero all that you do not set: zero always
-// means the default. Structs without that field never change.
+// means the default. Structs without that field never change. cqrt writes nothing past
+// `struct_size`, and zeroes the fields that it does not know. A struct that it passes to a callback
+// carries cqrt's own size.
 //
 // Threads and lifetimes. Unless a call says otherwise, any thread may make it, callbacks included;
 // its handles must stay valid until it returns; and it copies the structs, strings and arrays that

@@ -19,6 +19,7 @@ struct DeviceOptions {
   /// Gets every asynchronous event, in order, on the runtime's event thread. The event is already
   /// acked, so the callback may destroy the QP that it names. Keep the callback short, because the
   /// later calls of every device wait for it, and so do this device's retirements.
+  /// You can therefore free a QP's context in the callback of its retirement.
   std::function<void(const DeviceEvent&)> on_event{};
   /// Hands a borrowed context's async fd to cqrt. Otherwise the host reads it and calls
   /// Device::forward. cqrt always reads the events of a device that it opened.
@@ -26,7 +27,8 @@ struct DeviceOptions {
   /// Makes each of the device's CQs in place of cqrt, say with mlx5dv_create_cq or efadv_create_cq,
   /// or returns null with errno set. cqrt has filled in the depth, the channel, the vector and the
   /// flags, to which you may add. It owns the CQ, and its `cq_context`. After a failure it may call
-  /// again and ask for less. This runs inside the call that creates a queue.
+  /// again and ask for less. This runs inside the call that creates a queue. If you take out a
+  /// flag that cqrt has set, `on_entries` reads copies.
   std::function<ibv_cq_ex*(ibv_context* context, ibv_cq_init_attr_ex& attributes)> create_cq{};
 };
 

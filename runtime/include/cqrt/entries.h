@@ -53,7 +53,8 @@ class Entry {
   [[nodiscard]] unsigned wc_flags() const noexcept { return ibv_wc_read_wc_flags(cq_); }
 
   /// When it completed, by the adapter's own clock. Empty unless the queue asked for `timestamps`,
-  /// the adapter has them, and the request succeeded.
+  /// the adapter has them, and the request succeeded. It is also empty for a moment during a
+  /// `release` that the device did not confirm.
   [[nodiscard]] std::optional<std::chrono::nanoseconds> timestamp() const noexcept;
 
   /// The CQ, standing at this entry, for a field that your `create_cq` has asked for. Null if the
@@ -72,7 +73,9 @@ class Entry {
 /// One or more completions, in CQ order, to be read in a single pass. An entry counts as handled
 /// once its iterator has been dereferenced or moved on. If the handler returns or throws before the
 /// end, another call gets the rest. That call comes at once if the handler has not read the first
-/// entry, so leaving early is no way to wait for something.
+/// entry, so leaving early is no way to wait for something. cqrt gives up on an unread entry, and
+/// tells `on_error`, when the handler has thrown 16 times in a row, or after about 200 ms if the
+/// queue is closing.
 ///
 /// While you hold entries that are in place, the CQ is being polled. So do not destroy or reset one
 /// of its QPs in the handler: call QueueRef::release, which does that later. If the handler forks,

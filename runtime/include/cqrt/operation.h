@@ -87,7 +87,9 @@ class Operation {
 /// Thread: any, its callbacks included. Lifetime: may outlive the Runtime. Destroying it or
 /// assigning to it closes the queue, and waits as a Queue's destructor does. Outstanding operations
 /// then complete with IBV_WC_WR_FLUSH_ERR, even those that the device had carried out. To get their
-/// real results, call `close` and wait for `on_closed` first.
+/// real results, call `close` and wait for `on_closed` first. If the Runtime ends, or you close the
+/// queue through its QueueRef, the QPs outlive the attempt to destroy the CQ, so the queue's
+/// `on_closed` gets EBUSY.
 class OperationQueue {
  public:
   OperationQueue() = default;
@@ -131,7 +133,9 @@ struct EndpointStats {
 /// out in lists. The constructor here adopts a QP, and posts each request by itself.
 ///
 /// It closes when you call `close` or its queue closes. It also closes itself when the QP fails,
-/// the CQ overruns or the device dies. Dropping every handle does not close it.
+/// the CQ overruns or the device dies. A QP has failed when any request is flushed, or when one
+/// fails on an RC QP. The endpoint cannot see that an idle QP was disconnected, or that you moved
+/// it to the error or reset state. Dropping every handle does not close it.
 ///
 /// Thread: any, callbacks included. Lifetime: a copyable handle that may outlive its queue and the
 /// Runtime; posts then give ECANCELED.
@@ -191,7 +195,9 @@ class Endpoint {
   /// closes.
   ///
   /// Verbs cannot take one request back, so a missed `deadline` closes the endpoint. The operation
-  /// then completes with IBV_WC_RESP_TIMEOUT_ERR in place of IBV_WC_WR_FLUSH_ERR.
+  /// then completes with IBV_WC_RESP_TIMEOUT_ERR in place of IBV_WC_WR_FLUSH_ERR, up to 5 s later
+  /// if the adapter hangs. If it finishes during the close, it keeps its real result. A completion
+  /// that only waits behind a slow callback is not late.
   [[nodiscard]] std::error_code post(Operation& operation, const ibv_send_wr& request,
                                      Deadline deadline = {}) const noexcept {
     return code_of(post_request(operation, request, deadline));

@@ -11,7 +11,8 @@ namespace cqrt {
 /// Calls `function`. In a callback that runs in a pool, the pool's idle workers help meanwhile, so
 /// that `tbb::parallel_for`, `parallel_reduce` and `task_group` inside `function` spread over the
 /// pool's pinned CPUs, and over no other thread. A helper leaves when a queue needs it. Anywhere
-/// else, this only calls `function`.
+/// else, this only calls `function`. Helpers cannot tell whose tasks they take, so the algorithms
+/// of the pool's other handlers may spread meanwhile too.
 ///
 /// Thread: any. Calls may be nested, and what `function` throws reaches the caller.
 /// Lifetime: `function` must wait for the tasks that it starts; nothing refers to it afterwards.

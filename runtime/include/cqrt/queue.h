@@ -65,12 +65,15 @@ class QueueRef {
   [[nodiscard]] const std::string& name() const noexcept;
   [[nodiscard]] unsigned core() const noexcept;  ///< An index into Runtime::cores().
   [[nodiscard]] QueueStats stats() const;
-  /// Whether `on_entries` can read the CQ in place. If not, it reads copies.
+  /// Whether `on_entries` can read the CQ in place. If not, it reads copies. Reading in place needs
+  /// a provider that allows it, and a device with room for up to 64 entries more than `depth`. A
+  /// queue with Dispatch::parallel and several workers always reads copies.
   [[nodiscard]] bool in_place() const noexcept;
 
   /// Starts to close the queue and returns at once. Pending `release`, `retire` and `fence` calls
-  /// finish first. Then cqrt delivers what is in the CQ, destroys the CQ, and runs `on_closed`
-  /// last.
+  /// finish first, and new ones are refused, with the exception that `fence` gives. Then cqrt
+  /// delivers what is in the CQ, up to as many entries as the CQ can hold, destroys the CQ, and
+  /// runs `on_closed` last.
   void close() const noexcept;
 
   /// Ends a QP of any type, on any provider. It retires the QP where the provider allows that,
@@ -92,9 +95,23 @@ class QueueRef {
   /// If `done` gets no error, the QP and its buffers are safe to release. If it gets one, the CQs
   /// may still hold completions of the QP. Destroy the QP, `fence` each of its queues, and release
   /// the buffers when the fences are done. A queue that is closing may refuse the fence; wait for
-  /// that queue's `on_closed` instead. `release` does all that for you. The error is EOPNOTSUPP if
-  /// the provider cannot confirm a drain, and ETIMEDOUT if the device did not confirm it within
-  /// `limit`. Time during which a queue is paused does not count towards the limit.
+  /// that queue's `on_closed` instead. `release` does all that for you. Besides the error of a
+  /// call that the device refused, `done` may get:
+  ///
+  ///   ETIMEDOUT   The device did not confirm the drain within `limit`. Waiting behind the CQ's
+  ///               other retirements counts towards the limit, and time during which a queue is
+  ///               paused does not. A QP on an SRQ needs IBV_EVENT_QP_LAST_WQE_REACHED, so cqrt
+  ///               must get the device's events. On mlx5, this also occurs if finished unsignalled
+  ///               sends fill the send queue.
+  ///   EOPNOTSUPP  The provider cannot confirm a drain, or the QP is neither RC nor UC.
+  ///   ECANCELED   The QP's other CQ is closing or is not this runtime's, or either Queue was
+  ///               destroyed during the drain.
+  ///   EOVERFLOW   A CQ overran.
+  ///   ENODEV      The device died.
+  ///
+  /// cqrt posts to the QP from its own thread, so finish or abort any ibv_wr_start first, and use
+  /// `fence` instead for a QP that only one thread may use. Retire a QP on an SRQ before you reset
+  /// and reuse it, or cqrt could take an event from its earlier use as proof of a drain.
   ///
   /// If the call itself returns an error, nothing was done and `done` will not run.
   std::error_code retire(ibv_qp* qp, std::function<void(std::error_code)> done,
@@ -102,7 +119,7 @@ class QueueRef {
 
   /// Calls `done` when everything now in the CQ has been handled. A queue that is paused by held
   /// leases is not polled, so its fence waits. Drop the leases first: if only `done` drops them, it
-  /// never runs.
+  /// never runs. While polls fail, a fence waits too, unless the queue is closing or has overrun.
   ///
   /// After `close`, the call returns an error and `done` does not run. The exception is that a
   /// closing queue still accepts a fence while a `retire` is pending, or from its callback.
@@ -126,13 +143,15 @@ class QueueRef {
   /// the queue goes on working at its old depth. The answer is EOPNOTSUPP on a provider where a
   /// refusal would damage the CQ. A queue that is read in place gives that answer too, unless you
   /// call from a function that you have given to its `post` or `fence`. If it has `timestamps` and
-  /// a pool, it always does.
+  /// a pool, it always does. On mlx5 a CQ cannot be polled during a resize, so the core of a hot
+  /// queue waits for it.
   [[nodiscard]] std::error_code resize(unsigned depth) const;
 
   /// Blocks until there are completions, and copies out as many as fit. The queue must have no
   /// handler. After a close or a fault, calls return the completions that arrived before
   /// it, and then the error. A core's thread must not block, and nor must `on_event` or
-  /// `on_log`, so there any timeout but zero gives EDEADLK.
+  /// `on_log`, so there any timeout but zero gives EDEADLK. This is not a cancellation point, so
+  /// end a waiter with `close`. The Runtime's destructor gives waiters 200 ms to take what is left.
   [[nodiscard]] WaitResult wait(
       std::span<ibv_wc> out,
       std::chrono::nanoseconds timeout = std::chrono::nanoseconds::max()) const noexcept;
@@ -152,6 +171,12 @@ class QueueRef {
 /// that Core::poll runs, it does not wait. If the host drives the queue's core, it waits only for a
 /// turn that is under way, and a later `poll` runs `on_closed`. Assigning to a Queue ends the queue
 /// that it held in the same way.
+///
+/// If a QP uses two queues, closing either waits for the callback of its `retire`. The destructor
+/// does not wait if that is to run on the other queue and the host drives its core, so `on_closed`
+/// may get EBUSY. Nor does it wait for a `release` while that needs you to poll the other queue's
+/// core, call its `wait` or drop its leases, or while its polls fail. The last callback of
+/// `release` then runs on that other queue.
 class Queue : public QueueRef {
  public:
   Queue() = default;
@@ -203,9 +228,16 @@ struct QueueOptions {
   /// core. Queues made `with` each other move together, and only if all of them are movable. If
   /// cqrt chooses the core, it takes the one with the least measured load. A queue with
   /// Dispatch::parallel, or on a core that the host drives, is placed so but never moves.
+  /// Nor does a queue move between cores that share a pool.
+  ///
+  /// The queue goes home after 5 ms without work, when the borrower gets busy, and when it closes.
+  /// It moves only between handler calls, so a callback that is stuck on the borrower holds it up.
+  /// The `on_turn` of both cores follows each call.
   bool movable = false;
   /// For a wait object: the thread in `wait` polls the CQ itself, and the kernel wakes it with no
-  /// thread between. The queue gets a completion channel of its own, which costs an fd.
+  /// thread between. The queue gets a completion channel of its own, which costs an fd, and up to
+  /// 32 such queues share a second fd. The waiter never spins, whatever the wait mode. While no
+  /// thread waits, completions stay in the CQ.
   bool direct = false;
 
   /// The handler, in place of `on_completions`, for entries that are read in the CQ and not copied.
