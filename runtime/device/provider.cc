@@ -14,9 +14,12 @@ namespace {
 
 using namespace std::chrono_literals;
 
-// docs/providers.md says what each row rests on.
+// The tests run on rxe, siw and soft. The other rows were read from the sources of Linux and of
+// rdma-core after version 64, and have never met an adapter.
 constexpr std::array providers = {
     // It gives a failure to the oldest request that has had no entry, as irdma does.
+    // Each ibv_destroy_cq first unmaps some of the CQ's memory, as on siw, so a second would unmap
+    // what the host has mapped there since. A refused resize frees the ring that is in use.
     Provider{.name = "bnxt_re",
              .raises_last_wqe_event = false,
              .polling_flushes = true,
@@ -41,8 +44,10 @@ constexpr std::array providers = {
              .returns_receive_markers = false,
              .signals_selectively = false},
     Provider{.name = "hfi1", .returns_receive_markers = false},
+    // Its extended poll holds a lock that a post to a full work queue needs.
     Provider{.name = "hns"},
     // `cq->cqe` is the size that was asked for, and the ring is larger.
+    // Its extended poll holds a lock that reading an event needs.
     Provider{.name = "irdma", .signals_selectively = false, .rings = 4},
     Provider{.name = "mana", .returns_send_markers = false, .returns_receive_markers = false},
     Provider{.name = "mlx4", .extended_poll = ExtendedPoll::single_threaded},

@@ -26,7 +26,15 @@ std::uint64_t sixteens_less_two(std::uint64_t depth) { return (depth + 17) / 16 
 
 constexpr Profile plain{.options = {}, .extended_cqs = true, .timestamps = true};
 
-// docs/testing.md says what each row rests on.
+// profiles.h explains the fields. //tests/device:siw_test holds the siw row to the real provider,
+// and the rxe row follows what was measured on Soft-RoCE in Linux 6.1. The others were written from
+// the providers' sources, and none has been compared with an adapter. Where a source leaves it to
+// the firmware whether an event comes, as for flushes on bnxt_re and mana, the row raises none.
+//
+// A row changes only what it names. QPs are RC even under efa, and connect as on InfiniBand even
+// under iWARP. The real siw also flushes the peer of a QP that is moved to the error state. The
+// real mlx5 can fail to set up a vector for its first CQ, which a test can imitate with
+// fail_call(1, ENOSPC, "ibv_create_cq").
 constexpr std::array profiles{
     Profile{.options = {.provider = "bnxt_re"},
             .flush = Flush::by_poll,

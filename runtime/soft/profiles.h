@@ -59,7 +59,8 @@ struct Profile {
   bool timestamps = false;
   bool extended_poll_harms = false;  ///< As Soft-RoCE's does in rdma-core 44.
 
-  // What is harmful after a refused ibv_destroy_cq, and whether a refused resize is.
+  // What is harmful after a refused ibv_destroy_cq, and whether a refused resize is. The real
+  // provider has by then unmapped or freed memory that those calls use.
   bool refusal_spoils_destroy_and_arm = false;
   bool refusal_spoils_poll = false;
   bool refused_resize_harms = false;

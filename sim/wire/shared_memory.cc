@@ -1,3 +1,6 @@
+// Contexts exchange packets through shared rings, since containers often forbid process_vm_writev.
+// So only the owner of a region ever touches that region.
+
 #include "sim/wire/shared_memory.h"
 
 #include <fcntl.h>

@@ -62,7 +62,9 @@ struct SoftCounts {
   std::uint64_t open_qps = 0;
   /// Calls that would have damaged the process on the imitated provider, such as the repeat of a
   /// refused ibv_destroy_cq on siw, or those that would deadlock or race with an extended poll on
-  /// mlx5. Here they do no damage.
+  /// mlx5. The latter are polling again, resizing the CQ, and destroying or resetting one of its
+  /// QPs; unless the CQ is single-threaded, so is posting to a full work queue. Here they do no
+  /// damage.
   std::uint64_t harmful_calls = 0;
 };
 
@@ -75,6 +77,9 @@ struct SoftCqSettings {
 
 /// An in-process device. ibv_post_send, ibv_post_recv, ibv_post_srq_recv, ibv_poll_cq and
 /// ibv_req_notify_cq work on it unchanged; for the other calls use the functions below.
+///
+/// Unlike the kernel's, its channels give one event from each CQ in rotation, and report EPOLLIN
+/// rather than EPOLLERR when the device is dead.
 ///
 /// Thread: any. Lifetime: a copyable handle. The device lives until the last handle and the last
 /// object made on it are gone.
@@ -144,6 +149,8 @@ void ack_async_event(ibv_context* context, ibv_async_event* event);
 
 /// Connects two new RC QPs of one device to each other, on its first active port. Without
 /// `gid_index` it finds a GID that works. Throws Error, also on iWARP, where only rdma_cm connects.
+/// A send on these QPs waits without limit for a receive. On Soft-RoCE a request to a dead peer
+/// does so too, until its QP is moved to the error state.
 void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index = {});
 /// Does the same on `port`, if that is not empty.
 void connect(ibv_qp* first, ibv_qp* second, std::optional<unsigned> gid_index,
