@@ -1,3 +1,30 @@
+// The JSON of `cqrt plan` and `cqrt doctor`. Its fields are a promised format: add to them, and
+// change none. A value that is unknown or absent is null.
+//
+// `cqrt plan`:
+//
+//   cores[]       `cpu`, `numa`, `group` and `wait` say where the core is and how it waits.
+//                 `workers` has the CPUs of its pool, which cores with the same `pool` number
+//                 share. `max_spin_ns`, `budget`, `ack_batch` and `moderation` (`count` and
+//                 `period_us`) are its settings. `device` is the one that it was placed near,
+//                 `vector` is its completion vector there, and `vectors` has its vector on each
+//                 device in use.
+//   log_level     This, `stall_limit_ns` and `stats_socket` are the config's.
+//   allowed_cpus  This and `cpu_quota` are what was available to the plan.
+//   claims[]      The CPUs that other runtimes use: `cpu`, `thread` (core or worker), and `pid`,
+//                 which is null for a process in another container.
+//   warnings      A list of sentences.
+//
+// `cqrt doctor`:
+//
+//   ok            Whether no check has failed.
+//   checks[]      An item for each device, port or file that a check looked at. `name` is devices,
+//                 provider, ports, device-files, locked-memory, open-files, numa, irq-affinity,
+//                 cpu-quota, governor or plan. `status` is ok, warning, failed, or skipped if the
+//                 machine does not provide the information. `detail` says what was found, and
+//                 `cure` how to mend it. An item of `provider` also has `device`, and `provider`,
+//                 which names its row of traits.
+
 #include "cli/json_output.h"
 
 #include <nlohmann/json.hpp>
