@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Records how two hosts are set up, then measures `cqrt bench` beside perftest on the same CPUs with
-# the same settings. Run it on the client. docs/two-hosts.md explains the output.
+# the same settings. Run it on the client. docs/benchmarks.md gives the method.
 #
 #   benchmarks/connectx.sh --server ADDRESS [--via 'ssh HOST'] [OPTION...]
 #
@@ -23,6 +23,11 @@
 #   --port N            the first of the ports to use, one for each core (18515)
 #   --entries           also runs cqrt with --entries at both ends, and compares that with batches
 #   --quick             a few short runs, to see that everything works; later options override it
+#
+# The folder gets client.txt and server.txt (each host's set-up), runs.tsv and logs/ (every run),
+# and summary.tsv: each tool's median and range, and cqrt's median divided by perftest's. --entries
+# adds that run's median and range, its ratio and verdict against batches, and how the ends really
+# read: in-place, copies or mixed.
 set -euo pipefail
 # shellcheck source=tools/lib/common.sh
 source "$(dirname "$0")/../tools/lib/common.sh"
@@ -342,6 +347,8 @@ way_of_reading() {
   esac
 }
 
+# perftest connects without rdma_cm, though on the GID that rdma_cm would choose, and it may post
+# through ibv_wr_*. No flag removes those differences.
 # The flags that both tools take.
 choose_settings() {
   local messages=$((option[iters] < (16 << 30) / size ? option[iters] : (16 << 30) / size))

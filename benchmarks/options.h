@@ -7,7 +7,7 @@
 
 namespace cqrt::bench {
 
-/// The arguments of `cqrt bench`, which docs/benchmarks.md explains.
+/// The arguments of `cqrt bench`, which its --help explains.
 struct Options {
   std::vector<std::string> scenarios{};  ///< None: the tour.
   std::vector<std::string> cases{};

@@ -1,3 +1,86 @@
+// The JSON of `cqrt bench`. Its fields are a promised format: add to them, and change none.
+//
+//   device, device_note             The device's name, and the caveat on its figures or null.
+//   machine                         The processor and the CPUs in use.
+//   seconds, repeats, seed          The options in effect.
+//   results                         An object for each case and subject that ran.
+//   skipped                         `scenario`, `case`, `subject` and `reason` for each that did
+//                                   not.
+//   targets                         `scenario`, `case`, `measure`, `value`, `relation` (<= or >=)
+//                                   and `bound`. `low` and `high` are the ends of the interval, or
+//                                   null where one is not finite. `result` is held, unclear or
+//                                   missed. `held` says only whether `value` is on the right side
+//                                   of the bound.
+//
+// Every result has these. A figure is the median of the repeats, or null if it does not apply.
+//
+//   scenario, case, subject         What ran.
+//   mpps                            Million messages a second. In `forkjoin` a message is a chunk
+//                                   of 1 MiB, and in `rpc` a request with its reply.
+//   p50_us, p99_us, p999_us         Latency percentiles, exact to 0.4%. In `acks` they are one way.
+//                                   In `fair` they are the open loop's, while `mpps` is the
+//                                   stream's.
+//   cpu_percent                     The subject's CPU use, where 100 is one CPU. It leaves out the
+//                                   harness's thread, and so the calls of `create_queue` in
+//                                   `churn`.
+//   completions, events, ack_calls  Counts of one measurement, with its warm-up and drain. In `ops`
+//                                   and `rpc`, `completions` counts requests and not CQ entries.
+//   lost, duplicated, failed        Faults, summed over the repeats. A request is lost if it is
+//                                   still missing after 10 s without progress.
+//   error                           The text of the first failure.
+//   spread                          For each figure `min`, `max`, and `percent`, which is their
+//                                   difference as a share of the median.
+//   notes                           Sentences that qualify the figures.
+//
+// Some have more, in the scenarios that are named:
+//
+//   samples                         How many messages the percentiles are computed from.
+//   generator_late_p99_us           Open loops: how long after its due time a message was posted.
+//                                   It is part of the latency.
+//   snapshots                       With --read-stats: how many snapshots of the statistics were
+//                                   read.
+//   in_place                        entries: 1 if the completions were read in place, and 0 for
+//                                   copies.
+//   reached_ms                      skew: from the start of the load to the end of the first 2 ms
+//                                   at 0.36 million completions a second, or null for never. Even
+//                                   the best placement takes about 2 ms.
+//   moves                           skew: how often a queue changed cores, until the measurement
+//                                   ended.
+//   trips_per_cpu_second            crowded: messages for each second of the subject's CPU time.
+//   posts_per_request               ops, rpc: calls of ibv_post_send, with the warm-up and drain.
+//                                   In `rpc` they are the server's.
+//   entries_per_request             The same for CQ entries. In `rpc`, one of them is the receive.
+//   allocations                     ops, rpc: all calls of `operator new` on the serving thread in
+//                                   one measurement, after the warm-up. A sanitizer's build counts
+//                                   none.
+//   clients_idle_percent            rpc: the share of the time in which the clients waited. If it
+//                                   is near zero, they may have held the server back.
+//   queues_per_second               churn: queues opened, used and closed, with their QPs.
+//   bytes_per_queue                 memory: cqrt's own, without what bare CQs take.
+//   open_us_per_queue               memory: the time to open one queue.
+//   open_seconds                    memory: the time to open them all.
+//   bytes_per_endpoint              endpoints: cqrt's own, once each has sent and received a
+//                                   message. It leaves out the buffers and what bare QPs and CQs
+//                                   take, and includes a share of cqrt's queues and of the buffers'
+//                                   registration.
+//   open_us_per_endpoint            endpoints: the time to open them all, divided by their number.
+//                                   It includes creating the QPs, but not connecting them.
+//   close_us_per_endpoint           The same for closing them and destroying their QPs.
+//   total_mib                       memory, endpoints: the memory of them all, with the device's
+//                                   objects and the endpoints' own buffers.
+//
+// Between hosts, `completions` and `events` are this end's, the faults are summed over both ends,
+// and only the client has latencies. `notes` has the test's settings, written as flags. With
+// --forever, a listener prints one object for each client. These results also have:
+//
+//   mib_per_sec, gbit_per_sec       Payload each second, in 2^20 bytes and in 10^9 bits. They match
+//                                   perftest's `BW average`, as `mpps` matches `MsgRate` and
+//                                   `p50_us` matches `t_typical`.
+//   min_us, avg_us, max_us          The exact minimum, mean and maximum latency. No sample is
+//                                   dropped.
+//   peer_cpu_percent                The CPU use of cqrt's threads at the other end.
+//   in_place                        With --entries: whether this end read in place.
+
 #include "benchmarks/output/json.h"
 
 #include <cmath>

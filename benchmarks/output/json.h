@@ -6,7 +6,7 @@
 
 namespace cqrt::bench {
 
-/// One object, whose fields docs/benchmarks.md describes.
+/// One object, whose fields json.cc describes.
 void print_json(const Report& report, std::ostream& out);
 
 }  // namespace cqrt::bench

@@ -1,6 +1,6 @@
 #pragma once
 
-// The flags that docs/two-hosts.md explains, and the measurements that they ask for.
+// The flags of the benchmarks between hosts, and the measurements that they ask for.
 
 #include <optional>
 #include <string>

@@ -2,6 +2,19 @@
 
 namespace cqrt::bench {
 
+// Each measurement builds its subject and connections anew, and warms up for a tenth of its length,
+// at most 0.1 s. These are the subjects whose names do not say all:
+//
+//   cqrt       No workers. In `wait` each thread calls `queue.wait`, in `crowded` the case says who
+//              handles the completions, and in `rpc` it is a server on SharedQueues.
+//   cqrt-pool  One worker, or in `forkjoin` as many as the case says.
+//   cqrt-ops   An endpoint, where each write is an Operation that posts itself again.
+//   cqrt-coro  The same with a coroutine for each write.
+//   cqrt-srq   Endpoints with 64 sends, whose messages arrive in one SharedReceives.
+//   cqrt-own   Endpoints with 64 sends, and 16 receives of 64 bytes of their own.
+//
+// In `pool`, the handler spins for `work` on each completion, and `each` is work=0 with a call of
+// ibv_post_send for each write.
 const std::vector<Scenario>& all_scenarios() {
   using Kind = Parameter::Kind;
   constexpr std::uint64_t millisecond = 1'000'000;
