@@ -1,6 +1,9 @@
 #pragma once
 
 // A random load on the public interface, checked against a reference of cqrt's guarantees.
+// Each driver plays one Episode after another on a shared runtime, and every third is a
+// ServerEpisode. tests/property/ plays the same episodes from fixed seeds, and tests the checks by
+// spoiling real entries and reports on their way to them.
 
 #include <cqrt/config.h>
 

@@ -1,11 +1,25 @@
 /*
- * A direct wait object until its close. docs/verification.md names the source of each part. A
- * waiter calls `wait`, with room for one completion, until it hears of the close.
+ * A direct wait object until its close. A waiter calls `wait`, with room for one completion, until
+ * it hears of the close. A fence passes once the CQ is polled, without waiting for the waiters.
  *
  * -DFENCE          There is a fence before the close.
  * -DSHARED_BELL    Another queue's recall rings the bell.
  * -DSECOND_WAITER  Another waiter makes one call, which has a deadline and may meet a failure.
- * -DEVENT_ON_ARMING and -DNO_... are as in dispatch.pml.
+ * -DEVENT_ON_ARMING and -DNO_... are as in dispatch.pml. The mutants leave out:
+ *
+ *   NO_BELL              Ringing the bell for a recall.
+ *   NO_LOOK_AT_PLACE     A waiter's check for a recall, between taking a bell and sleeping.
+ *   NO_NOTICE_OF_RETURN  Telling the core that a recalled token is back.
+ *   NO_WAKE_ON_LENDING   Waking a waiter when the core leaves the token for it.
+ *   NO_WAKE_ON_LEAVING   Waking the next waiter when one returns.
+ *   NO_LOOK_AT_LIST      Taking what the core has polled, before a waiter polls for itself.
+ *   NO_END_OF_WATCHING   Giving up the channel together with the token.
+ *
+ * The device, the core's polling and the close follow the same files under runtime/ as in
+ * dispatch.pml, and the loan as in lending.pml. The other parts follow:
+ *
+ *   poll_cq, sleep_on_channel, put_token_back, ring  core/direct_wait.cc, core/bells.h
+ *   waiter, poll_directly, wake_one                  delivery/wait_list.cc
  */
 
 #ifdef SECOND_WAITER

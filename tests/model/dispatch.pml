@@ -1,10 +1,38 @@
 /*
  * One pooled queue that is never lent, with one worker, from its first poll to on_closed.
- * docs/verification.md names the source of each part. A step is one access to shared memory, or one
- * call into the device.
+ * A step is one access to shared memory, or one call into the device. A batch has one entry.
  *
  * -DEVENT_ON_ARMING: arming a CQ that holds entries raises an event, which on Soft-RoCE it does not.
- * -DNO_...: a mutant, which leaves out one precaution.
+ * -DCOMPLETIONS=N: a larger model.
+ * -DNO_...: a mutant, which leaves out one precaution. tests/checks/model lists the cases that are
+ * searched, and the error that each mutant must give.
+ *
+ *   NO_POLL_AFTER_ARMING   The poll between arming and going cold.
+ *   NO_FINAL_ACK_FLUSH     Acking the events that are still unacked at the close.
+ *   NO_LATE_ACK            Acking an event that is read after the queue has left its core.
+ *   NO_LAST_LOOK_FOR_WORK  A worker's check for work, after it has said that it will sleep.
+ *   NO_LOOK_AT_MAIL        The core's check of its mailbox, after it has said that it will sleep.
+ *   NO_LOOK_AT_INBOX       The check that no task has arrived, as a worker marks a strand idle.
+ *   NO_BACKPRESSURE_WAKE   Telling the core that a paused queue's handler has caught up.
+ *   NO_LOOK_AFTER_PAUSE    The core's check of the backlog, after it has asked to be told that.
+ *
+ * It follows these files under runtime/. No tool checks that, so change it when they change.
+ *
+ *   adapter, fire                             soft/cq.cc
+ *   serve, on_empty, pause                    core/polled_queue.cc
+ *   reconsider                                core/polled_queue_control.cc
+ *   the host's calls, notify_core, the close  queue/close.cc, queue/queue_calls.cc,
+ *                                             queue/queue_state.cc
+ *   the core's turn and its sleep             core/loop.cc, base/mailbox.cc
+ *   read_event, ack                           core/channel.cc, device/cq.cc
+ *   watch_consumer, run_task                  delivery/consumer.cc, delivery/backlog.h
+ *   submit                                    pool/runner.cc, pool/runner.h
+ *   advance                                   pool/run_queue.cc
+ *   worker                                    pool/worker.cc, pool/turn.h
+ *   fall_asleep, wake_one                     pool/idle_workers.h
+ *
+ * No model has a clock, so a spin window may end, a loan begin or a move be planned at any chance.
+ * None reaches the limit on how much a fence or a close polls.
  */
 
 #ifndef COMPLETIONS

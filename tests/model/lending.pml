@@ -1,7 +1,8 @@
 /*
  * A queue whose token travels with its strand, from its first poll to on_closed.
- * docs/verification.md names the source of each part. dispatch.pml has the pauses and acks, and
- * takes the mailbox in smaller steps.
+ * dispatch.pml has the pauses and acks, and takes the mailbox and the run queue in smaller steps.
+ * Only one queue has a CQ, so two loans never meet. The recall flag is relaxed in the code, where
+ * seeing it late only delays the hand-back.
  *
  * The runner is one pool of two workers, unless one of these makes the queue movable:
  *   -DTWO_POOLS  Each of two cores has a pool of one worker.
@@ -12,7 +13,31 @@
  * An idle worker just waits until there is work, except with:
  *   -DSLEEP      Workers look, sleep and wake each other as in IdleWorkers. A second core shares
  *                the pool, and hands over a batch whose handler never returns. There is no close.
- * -DEVENT_ON_ARMING and -DNO_... are as in dispatch.pml.
+ * -DEVENT_ON_ARMING and -DNO_... are as in dispatch.pml. The mutants leave out:
+ *
+ *   NO_POLL_AFTER_RETURN   The polls after a hand-back, so the core arms the CQ and lets it cool.
+ *   NO_END_OF_SOURCE       Taking the CQ off the strand at a hand-back.
+ *   NO_LOAN_IN_LINE        Making the loan wait behind the batches that were handed over.
+ *   NO_LOOK_AT_HEAT        Leaving a lent queue alone when its event is read.
+ *   NO_LOOK_AT_SOURCE      Keeping the strand of a lent queue in line while it has no task.
+ *   NO_RECALL              Asking for the token back.
+ *   NO_LOOK_AT_MILESTONES  Refusing to lend while a fence waits.
+ *   NO_WAKE_AFTER_LOOKING  Waking another worker when one that was looking leaves some work.
+ *   NO_WAKE_AFTER_TAKING   The same for a worker that goes straight from one turn to the next.
+ *   NO_FORWARDING          Passing on a strand that turns up where its gate no longer is.
+ *   NO_COUNT_OF_AWAKE      The check that no partner is awake, as a rested queue goes home.
+ *   NO_PIN                 Keeping a closing queue at home.
+ *
+ * Parts that dispatch.pml also has follow the same files under runtime/. The others follow:
+ *
+ *   lend, end_loan, needs_core, the recall  core/polled_queue_lending.cc
+ *   the draws in take_turn, give_back       core/loan.cc
+ *   make_hot                                core/polled_queue.cc
+ *   add                                     pool/runner.cc, pool/runner.h
+ *   replace, begin_turn, end_turn, pass_on  pool/run_queue.cc
+ *   take_turn                               pool/worker.cc, pool/turn.h
+ *   note_strand_awake, move_to, the pins    pool/movable_gate.cc
+ *   serve_strands, hear_of_strands          core/core_runner.cc
  */
 
 #ifndef COMPLETIONS
