@@ -51,6 +51,8 @@ constexpr auto targets = std::to_array<Target>({
     {"pool", cpu_percent, {"work=0", "cqrt-pool"}, ratio, {"work=0", "raw"}, at_most(1.15)},
     {"pool", mpps, {"each", "cqrt-pool"}, ratio, {"each", "raw"}, at_least(0.9)},
     {"pool", cpu_percent, {"each", "cqrt-pool"}, ratio, {"each", "raw"}, at_most(1.15)},
+    {"slow", mpps, {"core", "cqrt-timed"}, ratio, {"core", "cqrt"}, at_least(0.98)},
+    {"slow", mpps, {"pool", "cqrt-timed"}, ratio, {"pool", "cqrt"}, at_least(0.98)},
     {"latency", p50_us, {"gap=10us", "cqrt"}, difference, {"gap=10us", "raw"}, at_most(0.2)},
     {"latency", p50_us, {"gap=10us", "cqrt"}, ratio, {"gap=10us", "manpage"}, at_most(0.2)},
     {"latency", p50_us, {"gap=10us", "cqrt-pool"}, difference, {"gap=10us", "raw"}, at_most(0.3)},

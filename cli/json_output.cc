@@ -9,7 +9,7 @@
 //                 `period_us`) are its settings. `device` is the one that it was placed near,
 //                 `vector` is its completion vector there, and `vectors` has its vector on each
 //                 device in use.
-//   log_level     This, `stall_limit_ns` and `stats_socket` are the config's.
+//   log_level     This, `stall_limit_ns`, `slow_limit_ns` and `stats_socket` are the config's.
 //   allowed_cpus  This and `cpu_quota` are what was available to the plan.
 //   claims[]      The CPUs that other runtimes use: `cpu`, `thread` (core or worker), and `pid`,
 //                 which is null for a process in another container.
@@ -92,6 +92,7 @@ std::string plan_as_json(const PlanReport& report) {
       {"cores", cores},
       {"log_level", detail::schema::log_levels[static_cast<std::size_t>(config.log_level)]},
       {"stall_limit_ns", config.stall_limit.count()},
+      {"slow_limit_ns", config.slow_limit.count()},
       {"stats_socket", text_or_null(config.stats_socket)},
       {"allowed_cpus", report.topology.allowed_cpus()},
       {"cpu_quota", report.topology.quota ? Json(*report.topology.quota) : Json()},

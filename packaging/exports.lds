@@ -6,7 +6,7 @@ CQRT_0 {
 
 /* The C++ structs may grow, so this is named after the release, and the loader refuses a program
    that was built against another. */
-CQRT_CXX_0.1 {
+CQRT_CXX_0.2 {
   global:
     /* Members of the classes directly in cqrt. Inner namespaces are in lower case. */
     _ZN4cqrt[1-9][A-Z]*;

@@ -13,6 +13,7 @@ namespace cqrt::bench {
 //   cqrt-srq   Endpoints with 64 sends, whose messages arrive in one SharedReceives.
 //   cqrt-own   Endpoints with 64 sends, and 16 receives of 64 bytes of their own.
 //
+// In `slow`, the case says who runs the handler. `cqrt-timed` has slow_limit on, and `cqrt` off.
 // In `pool`, the handler spins for `work` on each completion, and `each` is work=0 with a call of
 // ibv_post_send for each write.
 const std::vector<Scenario>& all_scenarios() {
@@ -33,6 +34,9 @@ const std::vector<Scenario>& all_scenarios() {
       {"pool", "the cost of running handlers on a worker", figure::mpps,
        {"work", Kind::time, 0, 10 * millisecond}, {"work=0", "work=5us", "each"},
        {"cqrt-pool", "task-per-completion", "raw"}, measure_pool},
+      {"slow", "what it costs a saturated queue to have slow_limit on", figure::mpps,
+       {"", Kind::word}, {"core", "pool"},
+       {"cqrt-timed", "cqrt"}, measure_slow},
       {"latency", "latency and CPU, open loop, with random gaps of that mean", figure::p50_us,
        {"gap", Kind::time, 1000, 1000 * millisecond}, {"gap=10us", "gap=100us", "gap=5ms"},
        {"cqrt", "cqrt-event", "cqrt-busy", "cqrt-pool", "raw", "manpage"}, measure_latency},

@@ -58,6 +58,7 @@ Sample measure_rate(const Trial& trial);
 Sample measure_entries(const Trial& trial);
 Sample measure_acks(const Trial& trial);
 Sample measure_pool(const Trial& trial);
+Sample measure_slow(const Trial& trial);
 Sample measure_queues(const Trial& trial);
 Sample measure_cores(const Trial& trial);
 // latency.cc

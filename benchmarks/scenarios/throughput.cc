@@ -101,6 +101,14 @@ Sample measure_pool(const Trial& trial) {
   return sample;
 }
 
+Sample measure_slow(const Trial& trial) {
+  Trial plain = trial;
+  plain.subject = trial.case_name == "pool" ? "cqrt-pool" : "cqrt";
+  Setup setup = trial.testbed.setup_for(plain.subject);
+  setup.config.slow_limit = std::chrono::milliseconds(trial.subject == "cqrt-timed" ? 100 : 0);
+  return saturate(plain, setup, saturating_depth);
+}
+
 Sample measure_queues(const Trial& trial) {
   constexpr unsigned active = 16;
   constexpr unsigned depth = 8;

@@ -67,6 +67,7 @@ soak::Options options_from(const Arguments& arguments) {
   } catch (const Error& error) {
     throw UsageError(error.what());
   }
+  options.reconfigures = !options.config;
   if (options.device.empty() && options.config) options.device = options.config->device;
   if (options.device.empty()) options.device = default_device_or_soft();
   if (options.device == "soft:1") options.device = "soft";
@@ -147,7 +148,8 @@ Command soak_command() {
                &arguments->like},
               {"--gid-index", "N", "The GID to connect through; else one is found",
                &arguments->gid_index},
-              {"--config", "FILE", "Use these cores; else a few, in each wait mode in turn",
+              {"--config", "FILE",
+               "Use these cores and settings; else a few cores, and ever new settings",
                &arguments->config},
               {"--seconds", "S", "How long to run (10)", &arguments->seconds},
               {"--seed", "N", "Repeat the steps of an earlier run", &arguments->seed},

@@ -34,6 +34,8 @@ enum class Count : std::uint8_t {
   moves,
   callbacks_away,  ///< That ran for another core than their queue's own.
   parallel_calls,  ///< Of cqrt::parallel, in a handler.
+  reconfigurations,
+  slow_calls,
   // From here to `lost`, the work of servers.
   server_episodes,  ///< `episodes` includes them.
   shared_queues,    ///< That got an endpoint. The next two are their `loans` and `moves`.
@@ -120,6 +122,8 @@ inline constexpr auto count_names = std::to_array<std::string_view>({
     "moves",
     "callbacks_away",
     "parallel_calls",
+    "reconfigurations",
+    "slow_calls",
     "server_episodes",
     "shared_queues",
     "shared_queue_loans",

@@ -16,6 +16,7 @@
 #include "cli/soak/device_audit.h"
 #include "cli/soak/episode.h"
 #include "cli/soak/host_loop.h"
+#include "cli/soak/meddler.h"
 #include "cli/soak/process.h"
 #include "cli/soak/server/server_episode.h"
 
@@ -125,10 +126,14 @@ class Run {
     pulse.beat("starting the runtime");
     {
       // The log would tell only of the faults that were injected.
-      Runtime runtime(config, {.host_cores = options_.config ? 0U : 1U,
-                               .on_log = [](LogLevel, std::string_view) {}});
+      Runtime runtime(config,
+                      {.host_cores = options_.config ? 0U : 1U,
+                       .on_log = [](LogLevel, std::string_view) {},
+                       .on_slow = [this](const SlowCall&) { tally.add(Count::slow_calls); }});
       std::optional<HostLoop> host_loop;
       if (!options_.config) host_loop.emplace(runtime.cores().back());
+      std::optional<Meddler> meddler;
+      if (options_.reconfigures) meddler.emplace(runtime, config, Dice(dice.roll()), tally);
       Adapter adapter =
           options_.device == "soft"
               ? Adapter(runtime, soft_options(options_.like, Dice(dice.roll())), tally)

@@ -33,6 +33,7 @@ struct Options {
   /// Where there is time, an adapter may stay hung for the 5 s after which an Endpoint gives up.
   bool long_hangs = true;
   Tally::Listener on_violation{};
+  bool reconfigures = false;  ///< The settings change many times a second.
 };
 
 /// Throws if the device cannot be opened or the runtime cannot start. After a hang it leaves the

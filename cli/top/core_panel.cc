@@ -3,41 +3,25 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <tuple>
 #include <utility>
 
 #include "cli/top/figures.h"
 #include "cli/top/table.h"
+#include "cli/top/time_bar.h"
 
 namespace cqrt::top {
 namespace {
 
 constexpr std::size_t bar_column = 3;
 
-struct Phase {
-  const char* name;
-  const char* unicode;
-  const char* ascii;
-  Style style;
-
-  void add_marks(Line& line, std::size_t count, Look look) const {
-    std::string marks;
-    for (; count != 0; --count) marks += look.unicode ? unicode : ascii;
-    line.add(marks, style);
-  }
-};
-
-constexpr Phase working{"working", "█", "#", Style::working};
-constexpr Phase spinning{"spinning", "▒", "+", Style::spinning};
-constexpr Phase asleep{"asleep", "·", ".", Style::dim};
 /// Such a core sleeps however high its load is, and must not look idle.
 constexpr Phase lending{"asleep, pool polls", "░", "~", Style::working};
 
 bool pool_polls(const CoreRow& row) { return row.pool_queues != 0; }
 
-/// The workers' time is not measured, so a pool that polls counts as busy.
-double busy_share(const CoreRow& row) { return pool_polls(row) ? 1 : row.working; }
+/// A pool polls only what is hot, so its core counts as busy.
+double busy_share(const CoreRow& row) { return pool_polls(row) ? 1 : row.time.working; }
 
 bool has_stuck_callback(const CoreRow& row) { return !row.stats->stuck.empty(); }
 
@@ -45,14 +29,7 @@ void add_bar(Line& line, const CoreRow& row, std::size_t width, Look look) {
   if (has_stuck_callback(row)) {
     line.add(fmt::format("{:^{}}", shortened("STALLED", width, look), width), Style::alarm);
   } else {
-    const auto marks = [width](double share) {
-      const double count = std::round(share * static_cast<double>(width));
-      return std::min(static_cast<std::size_t>(count), width);
-    };
-    const std::size_t awake = marks(row.working + row.spinning);
-    working.add_marks(line, marks(row.working), look);
-    spinning.add_marks(line, awake - marks(row.working), look);
-    (pool_polls(row) ? lending : asleep).add_marks(line, width - awake, look);
+    add_time_bar(line, row.time, width, look, pool_polls(row) ? lending : asleep);
   }
   line.add(" ");
 }
@@ -118,9 +95,9 @@ Lines draw_table(const Report& report, const View& view) {
     add_bar(line, row, table.width_of_column(bar_column), view.look);
     table.add_cells(
         line, bar_column + 1,
-        {{percent(row.working)},
-         {percent(row.spinning)},
-         {percent(row.asleep)},
+        {{percent(row.time.working)},
+         {percent(row.time.spinning)},
+         {percent(row.time.asleep)},
          {short_count(row.completion_rate)},
          {short_count(row.wakeup_rate)},
          {short_count(core.hot_queues) + '/' + short_count(core.queues)},
@@ -157,7 +134,7 @@ Lines draw_grid(const Report& report, const View& view, std::size_t height) {
     for (std::size_t index = first; index < std::min(first + columns, shown.size()); ++index) {
       line.add(fmt::format("{:>4} ", shown[index]->stats->index), Style::bold);
       add_bar(line, *shown[index], bar, view.look);
-      line.add(fmt::format("{:>4} ", percent(shown[index]->working)));
+      line.add(fmt::format("{:>4} ", percent(shown[index]->time.working)));
     }
     lines.push_back(line);
   }

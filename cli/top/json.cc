@@ -24,6 +24,80 @@ Json as_json(const Histogram& histogram) {
   return json;
 }
 
+/// Of a core or a worker.
+void add_times(Json& json, TimeShares shares, const auto& totals) {
+  json["working_percent"] = rounded(shares.working * 100);
+  json["spinning_percent"] = rounded(shares.spinning * 100);
+  json["asleep_percent"] = rounded(shares.asleep * 100);
+  json["working_ns"] = totals.working.count();
+  json["spinning_ns"] = totals.spinning.count();
+  json["asleep_ns"] = totals.asleep.count();
+}
+
+/// Both are null if there is no queue.
+void add_queue(Json& json, std::uint64_t id, const std::string& name) {
+  json["queue"] = id == 0 ? Json() : Json(name);
+  json["queue_id"] = id == 0 ? Json() : Json(id);
+}
+
+Json as_json(const WorkerRow& row) {
+  const WorkerStats& worker = *row.stats;
+  Json json;
+  json["index"] = row.index;
+  json["cpu"] = worker.cpu;
+  add_times(json, row.time, worker);
+  json["on_cpu_percent"] = rounded(row.on_cpu * 100);
+  json["cpu_time_ns"] = worker.cpu_time.count();
+  add_queue(json, worker.queue_id, worker.queue);
+  return json;
+}
+
+Json as_json(const EndpointRow& row) {
+  const auto& [name, qp_num, stats] = *row.endpoint;
+  Json json;
+  json["name"] = name;
+  json["qp_num"] = qp_num;
+  json["outstanding"] = stats.outstanding;
+  json["waiting"] = stats.waiting;
+  json["messages_held"] = stats.messages_held;
+  json["sends"] = stats.sends;
+  json["messages"] = stats.messages;
+  json["no_progress"] = row.no_progress;
+  return json;
+}
+
+Json as_json(const ListedReceives& receives) {
+  const auto& [id, name, stats] = receives;
+  Json json;
+  json["id"] = id;
+  json["name"] = name;
+  json["buffers"] = stats.buffers;
+  json["posted"] = stats.posted;
+  json["held"] = stats.held;
+  json["low_water"] = stats.low_water;
+  json["running_low"] = stats.running_low;
+  json["shortages"] = stats.shortages;
+  json["messages"] = stats.messages;
+  return json;
+}
+
+Json as_json(const SlowCall& call) {
+  Json json;
+  add_queue(json, call.queue_id, call.queue);
+  json["thread"] = call.thread;
+  json["waited_ns"] = call.waited.count();
+  json["ran_ns"] = call.ran.count();
+  json["ended_unix_ns"] = Duration(call.ended.time_since_epoch()).count();
+  return json;
+}
+
+template <typename Item>
+Json as_json(const std::vector<Item>& items) {
+  Json json = Json::array();
+  for (const Item& item : items) json.push_back(as_json(item));
+  return json;
+}
+
 Json as_json(const CoreRow& row) {
   const CoreStats& core = *row.stats;
   Json json;
@@ -37,14 +111,9 @@ Json as_json(const CoreRow& row) {
     added["queue"] = stuck.queue.empty() ? Json() : Json(stuck.queue);
     added["time_ns"] = stuck.time.count();
   }
-  json["working_percent"] = rounded(row.working * 100);
-  json["spinning_percent"] = rounded(row.spinning * 100);
-  json["asleep_percent"] = rounded(row.asleep * 100);
+  add_times(json, row.time, core);
   json["completions_per_second"] = rounded(row.completion_rate);
   json["wakeups_per_second"] = rounded(row.wakeup_rate);
-  json["working_ns"] = core.working.count();
-  json["spinning_ns"] = core.spinning.count();
-  json["asleep_ns"] = core.asleep.count();
   json["completions"] = core.completions;
   json["wakeups"] = core.wakeups;
   json["empty_wakeups"] = core.empty_wakeups;
@@ -58,6 +127,8 @@ Json as_json(const CoreRow& row) {
   json["handoff_delay_ns"] = as_json(core.handoff_delay_ns);
   json["handler_time_ns"] = as_json(core.handler_time_ns);
   json["cq_wait_ns"] = as_json(core.cq_wait_ns);
+  json["pool"] = core.pool;
+  json["workers"] = as_json(row.workers);
   return json;
 }
 
@@ -91,6 +162,9 @@ Json as_json(const QueueRow& row) {
   json["loans"] = queue.loans;
   json["moves"] = queue.moves;
   json["cq_wait_ns"] = queue.cq_wait.count();
+  json["slow_calls"] = queue.slow_calls;
+  json["endpoints"] = queue.endpoints;
+  json["busiest_endpoints"] = as_json(row.endpoints);
   return json;
 }
 
@@ -105,6 +179,10 @@ void write_json(std::ostream& out, const Report& report, Order order, std::size_
       << ",\n  \"dropped_log_lines\": " << snapshot.stats.dropped_log_lines
       << ",\n  \"log_stuck_ns\": " << snapshot.stats.log_stuck.count()
       << ",\n  \"on_event_stuck_ns\": " << snapshot.stats.on_event_stuck.count()
+      << ",\n  \"slow_limit_ns\": " << snapshot.stats.slow_limit.count()
+      << ",\n  \"slow_calls\": " << snapshot.stats.slow_calls
+      << ",\n  \"latest_slow_calls\": " << print(as_json(snapshot.stats.latest_slow_calls))
+      << ",\n  \"shared_receives\": " << print(as_json(snapshot.stats.shared_receives))
       << ",\n  \"queue_count\": " << report.queues.size() << ",\n  \"cores\": [";
   const char* separator = "\n    ";
   for (const CoreRow& row : report.cores) {

@@ -17,7 +17,7 @@ constexpr std::size_t most_delayed_rows = 5;
 constexpr std::size_t lines_above_rows = 3;  // A gap, the title and the heading.
 
 std::string name_of(const QueueStats& queue, Look look) {
-  return queue.name.empty() ? '#' + std::to_string(queue.id) : harmless(queue.name, look);
+  return harmless(name_or_id(queue.name, queue.id), look);
 }
 
 std::string holder_of(const QueueStats& queue) {
@@ -45,6 +45,7 @@ std::vector<Cell> cells_of(const QueueRow& row, Look look) {
           row.waiting ? Cell{"WAITING", Style::warning} : average(queue.handoff_delay),
           average(queue.handler_time),
           {queue.stalled ? "PAUSED" : backlog, if_paused},
+          {count_of(queue.slow_calls), queue.slow_calls == 0 ? usual : Style::warning},
           {count_of(queue.stalls), usual},
           {count_of(row.errors), row.errors == 0 ? usual : Style::warning},
           {count_of(queue.budget_exhaustions), usual},
@@ -58,6 +59,7 @@ struct Widths {
   std::size_t holder = 6;
   std::size_t moves = 0;    ///< Most daemons move nothing, and have a better use for the room.
   std::size_t cq_wait = 0;  ///< Nor do most have timestamps.
+  std::size_t slow = 0;
 };
 
 /// Only the names depend on the rows that are shown, so that columns do not come and go.
@@ -78,6 +80,7 @@ Widths measure(const Report& report, const View& view, std::initializer_list<Row
   }
   const auto is_timed = [](const QueueRow& row) { return row.stats->cq_wait != Duration::zero(); };
   if (std::ranges::any_of(report.queues, is_timed)) widths.cq_wait = 7;
+  if (report.snapshot->stats.slow_calls != 0) widths.slow = 5;
   return widths;
 }
 
@@ -96,6 +99,7 @@ Table make_table(const View& view, Order order, const Widths& widths) {
            column("DELAY", 7, 2, Order::delay),
            column("HANDLER", 7, 5, Order::handler),
            column("BACKLOG", 7, 4, Order::backlog),
+           {"SLOW", widths.slow, 6},
            column("PAUSES", 6, 9, Order::pauses),
            column("ERRORS", 6, 7, Order::errors),
            {"BUDGET", 6, 11},

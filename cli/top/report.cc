@@ -18,22 +18,45 @@ double rate(std::uint64_t before, std::uint64_t after, Duration interval) {
   return static_cast<double>(after - before) / seconds(interval);
 }
 
-CoreRow compare_core(const CoreStats& before, const CoreStats& after, Duration interval) {
-  CoreRow row{.stats = &after,
-              .completion_rate = rate(before.completions, after.completions, interval),
-              .wakeup_rate = rate(before.wakeups, after.wakeups, interval)};
-  // A core books a change of phase a little late, so a total can step back.
-  const auto spent = [&](Duration CoreStats::*phase) {
+template <typename ThreadStats>
+TimeShares shares_between(const ThreadStats& before, const ThreadStats& after) {
+  // A thread books a change of phase a little late, so a total can step back.
+  const auto spent = [&](Duration ThreadStats::*phase) {
     return std::max(seconds(after.*phase - before.*phase), 0.0);
   };
-  const double total =
-      spent(&CoreStats::working) + spent(&CoreStats::spinning) + spent(&CoreStats::asleep);
-  if (total > 0) {
-    row.working = spent(&CoreStats::working) / total;
-    row.spinning = spent(&CoreStats::spinning) / total;
-    row.asleep = spent(&CoreStats::asleep) / total;
+  const double working = spent(&ThreadStats::working);
+  const double spinning = spent(&ThreadStats::spinning);
+  const double asleep = spent(&ThreadStats::asleep);
+  const double total = working + spinning + asleep;
+  return total > 0 ? TimeShares{working / total, spinning / total, asleep / total} : TimeShares{};
+}
+
+CoreRow compare_core(const CoreStats& before, const CoreStats& after, Duration interval) {
+  CoreRow row{.stats = &after,
+              .time = shares_between(before, after),
+              .completion_rate = rate(before.completions, after.completions, interval),
+              .wakeup_rate = rate(before.wakeups, after.wakeups, interval)};
+  const WorkerStats new_worker;
+  for (unsigned index = 0; index < after.workers.size(); ++index) {
+    const WorkerStats& worker = after.workers[index];
+    const WorkerStats& old = index < before.workers.size() ? before.workers[index] : new_worker;
+    const double cpu_ns_per_second = rate(old.cpu_time.count(), worker.cpu_time.count(), interval);
+    row.workers.push_back({.stats = &worker,
+                           .pool = after.pool,
+                           .index = index,
+                           .time = shares_between(old, worker),
+                           .on_cpu = std::min(cpu_ns_per_second / 1e9, 1.0)});
   }
   return row;
+}
+
+EndpointRow compare_endpoint(const QueueStats& before, const ListedEndpoint& after) {
+  const auto completed = [](const EndpointStats& stats) { return stats.sends - stats.outstanding; };
+  const auto old =
+      std::ranges::find(before.busiest_endpoints, after.qp_num, &ListedEndpoint::qp_num);
+  return {.endpoint = &after,
+          .no_progress = old != before.busiest_endpoints.end() && old->stats.outstanding != 0 &&
+                         completed(old->stats) == completed(after.stats)};
 }
 
 /// Of two queues, the one with the higher rank comes first.
@@ -79,6 +102,10 @@ std::string_view holder_name(Holder holder) {
   return "other";
 }
 
+std::string name_or_id(const std::string& name, std::uint64_t id) {
+  return name.empty() ? '#' + std::to_string(id) : name;
+}
+
 bool same_moment(const Snapshot& first, const Snapshot& second) {
   return same_runtime(first, second) && second.uptime <= first.uptime;
 }
@@ -108,7 +135,10 @@ Report compare(const Snapshot* before, Snapshot after) {
                  .waiting = queue.ring_fill != 0 && queue.ring_fill == earlier.ring_fill &&
                             queue.completions == earlier.completions};
     for (const auto& entry : queue.errors) row.errors += entry.second;
-    report.queues.push_back(row);
+    for (const ListedEndpoint& endpoint : queue.busiest_endpoints) {
+      row.endpoints.push_back(compare_endpoint(earlier, endpoint));
+    }
+    report.queues.push_back(std::move(row));
     count_loan(queue, report.cores);
   }
   return report;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -11,18 +12,41 @@
 
 namespace cqrt::top {
 
-struct CoreRow {
-  const CoreStats* stats = nullptr;
-  // Shares of the interval, which add up to 1.
+/// Shares of the interval, which add up to 1.
+struct TimeShares {
   double working = 0;
   double spinning = 0;
   double asleep = 1;
+};
+
+struct WorkerRow {
+  const WorkerStats* stats = nullptr;
+  unsigned pool = 0;
+  unsigned index = 0;
+  TimeShares time{};
+  double on_cpu = 0;  ///< The share of the interval for which it had its CPU.
+
+  /// It spends its time in callbacks that wait for something, such as a disk.
+  [[nodiscard]] bool blocked() const { return time.working >= 0.5 && on_cpu < time.working / 4; }
+  [[nodiscard]] bool saturated() const { return time.working >= 0.9 && !blocked(); }
+};
+
+struct CoreRow {
+  const CoreStats* stats = nullptr;
+  TimeShares time{};
   // Per second.
   double completion_rate = 0;
   double wakeup_rate = 0;
   // Queues that others poll for it now. They add to its completions, and not to its time.
   unsigned pool_queues = 0;
   unsigned waiter_queues = 0;
+  std::vector<WorkerRow> workers{};
+};
+
+struct EndpointRow {
+  const ListedEndpoint* endpoint = nullptr;
+  /// It had sends outstanding throughout the interval, and none of them completed.
+  bool no_progress = false;
 };
 
 struct QueueRow {
@@ -32,6 +56,7 @@ struct QueueRow {
   /// It had batches to handle, and none was finished in the interval. The average learns of a delay
   /// only when it is over.
   bool waiting = false;
+  std::vector<EndpointRow> endpoints{};
 
   /// An idle queue's moving averages are those of some earlier time.
   [[nodiscard]] bool active() const {
@@ -41,6 +66,9 @@ struct QueueRow {
 
 /// "core", "pool" or "waiter"; "other" for one that only a later daemon knows.
 std::string_view holder_name(Holder holder);
+
+/// "#ID" for a queue that has none.
+std::string name_or_id(const std::string& name, std::uint64_t id);
 
 /// What happened between two snapshots.
 struct Report {

@@ -5,12 +5,18 @@
 #include <algorithm>
 #include <sstream>
 
+#include "cli/top/connection_panel.h"
 #include "cli/top/core_panel.h"
 #include "cli/top/figures.h"
 #include "cli/top/queue_panel.h"
+#include "cli/top/slow_panel.h"
+#include "cli/top/worker_panel.h"
 
 namespace cqrt::top {
 namespace {
+
+/// Of slow calls or of connections, in lines.
+constexpr std::size_t longest_list = 10;
 
 /// Parts that do not fit are left out whole.
 Line draw_summary(const Report& report, const View& view) {
@@ -87,8 +93,16 @@ Lines draw_screen(const Report* report, const View& view) {
   add_trouble(lines, view);
   if (report != nullptr) {
     lines.push_back(draw_summary(*report, view));
-    // Cores come first, but leave the queues a third.
-    append(draw_cores(*report, view, room() - room() / 3));
+    // Each panel takes what it needs of its share, and the queues take the rest.
+    const Lines slow_calls = draw_slow_calls(*report, view, std::min(room() / 5, longest_list));
+    const Lines connections = draw_connections(*report, view, std::min(room() / 4, longest_list));
+    const std::size_t for_threads = room() - room() / 3 - slow_calls.size() - connections.size();
+    const std::size_t least_for_workers = draw_workers(*report, view, for_threads / 3).size();
+    const Lines cores = draw_cores(*report, view, for_threads - least_for_workers);
+    append(cores);
+    append(draw_workers(*report, view, for_threads - std::min(for_threads, cores.size())));
+    append(slow_calls);
+    append(connections);
     append(draw_queues(*report, view, room()));
   }
   if (with_keys || lines.size() > height) lines.resize(height);

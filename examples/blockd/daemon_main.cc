@@ -23,13 +23,13 @@ constexpr const char* usage = R"(Serves a file as a block device over RDMA.
   --max-clients N  each locks up to 1.1 MiB of memory while it is busy (64)
 
 There is no authentication: whoever can reach the address can read and write the file.
-SIGTERM and SIGINT stop it cleanly, and SIGUSR1 logs its state.
+SIGTERM and SIGINT stop it cleanly, SIGHUP reads the config again, and SIGUSR1 logs its state.
 )";
 
 int take_signals() {
   sigset_t signals{};
   sigemptyset(&signals);
-  for (const int signal : {SIGTERM, SIGINT, SIGUSR1, SIGPIPE}) sigaddset(&signals, signal);
+  for (const int signal : {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGPIPE}) sigaddset(&signals, signal);
   pthread_sigmask(SIG_BLOCK, &signals, nullptr);
   return example::checked(signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC), "signalfd");
 }
@@ -41,8 +41,16 @@ cqrt::Config load_config(const Arguments& arguments) {
   return config;
 }
 
-void serve_until_stopped(cqrt::Runtime& runtime, Disk& disk, const sockaddr_storage& address,
-                         std::size_t max_clients, const File& signals) {
+void reload_config(cqrt::Runtime& runtime, const Arguments& arguments) try {
+  runtime.reconfigure(load_config(arguments));
+  log("the config is reloaded");
+} catch (const cqrt::Error& error) {
+  log(std::string("the config is left as it was:\n") + error.what());
+}
+
+void serve_until_stopped(cqrt::Runtime& runtime, const Arguments& arguments, Disk& disk,
+                         const sockaddr_storage& address, std::size_t max_clients,
+                         const File& signals) {
   const cqrt::Core& control = runtime.cores().back();
   Server server(runtime, control, disk, address, max_clients);
   bool stop = false;
@@ -50,6 +58,7 @@ void serve_until_stopped(cqrt::Runtime& runtime, Disk& disk, const sockaddr_stor
     signalfd_siginfo signal{};
     if (read(signals.fd(), &signal, sizeof(signal)) < 0) return;
     if (signal.ssi_signo == SIGTERM || signal.ssi_signo == SIGINT) stop = true;
+    if (signal.ssi_signo == SIGHUP) reload_config(runtime, arguments);
     if (signal.ssi_signo == SIGUSR1) {
       log(std::to_string(server.clients()) + " clients, " +
           std::to_string(runtime.stats().queues.size()) + " queues, " + server.buffers());
@@ -80,7 +89,7 @@ void run(int argc, char** argv) {
                           [](const auto& core) { return core.workers().empty(); })) {
     throw std::invalid_argument("file I/O needs a pool; add `workers: 1` to the config's cores");
   }
-  serve_until_stopped(runtime, disk, address, max_clients, signals);
+  serve_until_stopped(runtime, arguments, disk, address, max_clients, signals);
   if (disk.flush() != Status::ok) {
     throw std::runtime_error("the file could not be flushed; see the kernel log");
   }

@@ -76,6 +76,11 @@ Stats Runtime::stats() const {
   return state_->stats();
 }
 
+void Runtime::reconfigure(const Config& config) {
+  state_->services().fork.refuse_in_child("Runtime::reconfigure");
+  state_->reconfigure(config);
+}
+
 ibv_context* Device::context() const noexcept { return state_ ? state_->context() : nullptr; }
 
 const std::string& Device::name() const noexcept {

@@ -14,6 +14,7 @@
 #include "runtime/base/access.h"
 #include "runtime/base/errors.h"
 #include "runtime/base/text.h"
+#include "runtime/config/planner.h"
 
 namespace cqrt::detail {
 namespace {
@@ -79,28 +80,30 @@ RuntimeState::RuntimeState(const Config& config, RuntimeOptions options)
     throw make_error(EINVAL, "runtime: host_cores is " + std::to_string(options_.host_cores) +
                                  "; use 0 to " + std::to_string(most_host_cores));
   }
-  if (has_own_cores(config, options_)) {
-    for (const CorePlan& plan : placement_.plan().cores) add_core(plan, /*host_driven=*/false);
+  const std::vector<CorePlan> plans = plans_of_cores(placement_.plan(), config);
+  for (const CorePlan& plan : plans) {
+    add_core(plan, /*host_driven=*/cores_.size() >= plans.size() - options_.host_cores);
   }
-  const CorePlan host_plan{.group = "host",
-                           .wait = config.wait,
-                           .max_spin = config.max_spin,
-                           .budget = config.budget,
-                           .ack_batch = config.ack_batch,
-                           .moderation = config.moderation};
-  for (unsigned count = 0; count < options_.host_cores; ++count) {
-    add_core(host_plan, /*host_driven=*/true);
-  }
+  services_->slow_calls.set_hook(options_.on_slow);
+  set_slow_limit(config.slow_limit);
   if (has_own_cores(config, options_)) watchdog_.add_chore([this] { pins_.look(); });
   introduce_neighbours(cores_);
   link_->runtime = this;
 }
 
+std::vector<CorePlan> RuntimeState::plans_of_cores(const Plan& plan, const Config& config) const {
+  std::vector<CorePlan> plans;
+  if (has_own_cores(config, options_)) plans = plan.cores;
+  CorePlan host_plan{.group = "host"};
+  tune(host_plan, config);
+  plans.insert(plans.end(), options_.host_cores, host_plan);
+  return plans;
+}
+
 Pool& RuntimeState::pool_for(const CorePlan& plan, unsigned core) {
   std::unique_ptr<Pool>& pool = pools_[plan.pool];
   if (pool) return *pool;
-  pool = std::make_unique<Pool>(*services_, "cqrt-pool" + std::to_string(core), plan.workers,
-                                SpinWindow(plan.wait, plan.max_spin));
+  pool = std::make_unique<Pool>(*services_, core, plan);
   for (Worker& worker : pool->workers()) watchdog_.watch(worker.activity(), {});
   return *pool;
 }
@@ -118,6 +121,7 @@ void RuntimeState::add_core(const CorePlan& plan, bool host_driven) {
       index, plan, host_driven, CoreLinks{services_, retirements_, closer_, pool, allocate}));
   watchdog_.watch(cores_.back()->activity(), index);
   handles_.push_back(Access::make<Core>(cores_.back()));
+  moderations_.push_back(plan.moderation);
   without_thread_.push_back(cores_.back().get());
 
   CoreHooks hooks;
@@ -173,6 +177,7 @@ void RuntimeState::stop() {
   pins_.keep({});
   for (const auto& core : cores_) core->stop();
   for (const auto& entry : pools_) entry.second->stop();
+  services_->slow_calls.set_hook({});
   stats_server_.reset();  // Only now, so that `cqrt top` can show what holds up a shutdown.
 
   std::map<ibv_context*, KnownDevice> devices;
@@ -284,18 +289,17 @@ void RuntimeState::check_owns(const DeviceState* device, const std::string& labe
 std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<DeviceState>& device,
                                                        QueueOptions options) {
   const std::uint64_t id = last_queue_id_.fetch_add(1, std::memory_order_relaxed) + 1;
-  const std::string label = QueueState::label_for(id, options.name);
+  const std::string label = queue_label(id, options.name);
   check_owns(device.get(), label);
   check_queue_options(options, *device, label);
   CoreState& core = choose_core(cores_, options, device->numa, label);
 
   const unsigned depth = options.depth;
-  if (!options.budget) options.budget = core.plan().budget;
   const bool direct = options.direct;
   const bool timestamps = options.timestamps;
   const bool pooled = runs_in_pool(options, core);
   auto queue = std::make_shared<QueueState>(id, cores_[core.index()], pooled, std::move(options),
-                                            core.plan().ack_batch);
+                                            core.tuning().ack_batch);
   if (direct) core.make_direct(*queue);
   Cq& cq = queue->cq;
   const auto create_cq = [&] { queue->create_cq(device, depth, direct, timestamps); };
@@ -304,11 +308,11 @@ std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<Dev
   } else {
     placement_.with_memory_on(core.plan().numa, std::ref(create_cq));
   }
-  if (core.plan().moderation) device->moderate(cq.handle(), *core.plan().moderation);
   if (!registry_.add(queue)) {
     cq.withdraw(cq.take_token()).destroy();
     throw make_error(ECANCELED, label + ": the Runtime is shutting down, and takes no new queue");
   }
+  moderate(*queue, /*was_on=*/false);  // Only now, when no later change can miss the queue.
   device->events()->add_listener(cq.handle(), queue);
   core.attach(queue);
   return queue;
@@ -317,7 +321,14 @@ std::shared_ptr<QueueState> RuntimeState::create_queue(const std::shared_ptr<Dev
 Stats RuntimeState::stats() {
   Stats stats;
   for (const auto& core : cores_) stats.cores.push_back(core->stats());
+  for (CoreStats& core : stats.cores) {
+    for (WorkerStats& worker : core.workers) {
+      if (const auto queue = registry_.find(worker.queue_id)) worker.queue = queue->name();
+    }
+  }
   watchdog_.read(stats);
+  services_->slow_calls.read(stats);
+  services_->shared_receives.read(stats);
   stats.dropped_log_lines = services_->log.dropped();
   for (const auto& queue : registry_.all()) {
     if (queue->lifecycle.step() != CloseStep::done) stats.queues.push_back(queue->stats());

@@ -31,7 +31,8 @@ struct RuntimeLink {
   RuntimeState* runtime = nullptr;
 };
 
-/// Puts a runtime's parts together, and starts and stops them in order.
+/// Puts a runtime's parts together, and starts and stops them in order. The changing of its
+/// settings is in reconfigure.cc.
 ///
 /// Thread: `start` and `stop` from the owner; the rest from any.
 class RuntimeState {
@@ -42,9 +43,12 @@ class RuntimeState {
   /// If it throws, call `stop`.
   void start();
   void stop();
+  /// See Runtime::reconfigure.
+  void reconfigure(const Config& config);
 
   [[nodiscard]] const Services& services() const { return *services_; }
   [[nodiscard]] const std::vector<Core>& cores() const { return handles_; }
+  /// As it was at the start.
   [[nodiscard]] const Config& config() const { return config_; }
   [[nodiscard]] Stats stats();
   [[nodiscard]] const std::shared_ptr<RuntimeLink>& link() const { return link_; }
@@ -70,6 +74,10 @@ class RuntimeState {
 
   Pool& pool_for(const CorePlan& plan, unsigned core);
   void add_core(const CorePlan& plan, bool host_driven);
+  [[nodiscard]] std::vector<CorePlan> plans_of_cores(const Plan& plan, const Config& config) const;
+  void set_slow_limit(Duration limit);
+  /// Gives the queue's CQ its core's moderation. `was_on` says whether it may have had another.
+  void moderate(QueueState& queue, bool was_on);
   void close_queues();
   std::shared_ptr<DeviceState> find_device(ibv_context* context,
                                            std::unique_lock<std::mutex>& lock);
@@ -91,6 +99,12 @@ class RuntimeState {
   std::vector<CoreState*> without_thread_;  // The host's cores, and any that failed to start.
   std::atomic<std::uint64_t> last_queue_id_ = 0;
   std::unique_ptr<StatsServer> stats_server_;  // Only if the config asks for one.
+
+  std::mutex reconfiguring_;  // Spans a change, and guards the next.
+  std::vector<std::string> warnings_ = placement_.plan().warnings;
+  // Spans each ibv_modify_cq too, so that the last one of a CQ has the latest value.
+  std::mutex moderation_mutex_;
+  std::vector<std::optional<Moderation>> moderations_;  // By core.
 
   std::mutex devices_mutex_;
   std::map<ibv_context*, KnownDevice> devices_;

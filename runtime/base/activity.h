@@ -5,6 +5,7 @@
 #include <functional>
 #include <utility>
 
+#include "runtime/base/call_timer.h"
 #include "runtime/base/counter.h"
 #include "runtime/base/lists.h"
 
@@ -37,8 +38,17 @@ class WatchdogSwitch {
   std::atomic<std::int64_t> closes_ = 0;
 };
 
-/// Which of the host's callbacks a thread is in. It reads no clock: the watchdog finds a stuck
-/// callback by seeing the same one twice.
+class SlowCallListener {
+ public:
+  /// On the thread that made the call, which is still inside its Activity::Scope.
+  virtual void on_slow_call(CallTimes times) noexcept = 0;
+
+ protected:
+  ~SlowCallListener() = default;
+};
+
+/// Which of the host's callbacks a thread is in. It reads no clock unless its timer is on: the
+/// watchdog finds a stuck callback by seeing the same one twice.
 ///
 /// Thread: the owner writes, and the watchdog reads.
 class alignas(cache_line) Activity {
@@ -61,6 +71,31 @@ class alignas(cache_line) Activity {
     Activity& activity_;
   };
 
+  /// A Scope that also tells of a slow call.
+  class TimedScope {
+   public:
+    TimedScope(Activity& activity, std::uint64_t subject, SlowCallListener& listener,
+               Since since = Since::anything)
+        : activity_(activity),
+          listener_(listener),
+          started_(activity.timer.on() ? activity.timer.start(activity.calls(), since, times_) : 0),
+          scope_(activity, subject) {}
+    TimedScope(const TimedScope&) = delete;
+    TimedScope& operator=(const TimedScope&) = delete;
+    ~TimedScope() {
+      if (started_ != 0 && activity_.timer.stop(activity_.calls(), started_, times_)) [[unlikely]] {
+        listener_.on_slow_call(times_);
+      }
+    }
+
+   private:
+    Activity& activity_;
+    SlowCallListener& listener_;
+    CallTimes times_;
+    const Ticks started_;  // Zero unless the call is timed.
+    const Scope scope_;
+  };
+
   explicit Activity(WatchdogSwitch& watchdog) : watchdog_(watchdog) {}
 
   void wake() {
@@ -73,6 +108,8 @@ class alignas(cache_line) Activity {
   [[nodiscard]] bool awake() const { return awake_.load(); }
   [[nodiscard]] std::uint64_t calls() const { return calls_.get(); }
   [[nodiscard]] std::uint64_t subject() const { return subject_.get(); }
+
+  CallTimer timer;
 
  private:
   Counter calls_;

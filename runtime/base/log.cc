@@ -94,25 +94,17 @@ class Log::Backlog final : public spdlog::sinks::base_sink<spdlog::details::null
     direct_.set_level(to_spdlog(level));
   }
 
-  void start(ThreadRole role, const std::function<void()>& on_thread_start) {
-    if (direct_.level() == spdlog::level::off) return;
+  void start(ThreadRole role, std::function<void()> on_thread_start) {
+    role_ = role;
+    on_thread_start_ = std::move(on_thread_start);
+    set_level(direct_.level());
+  }
+
+  /// One call at a time.
+  void set_level(spdlog::level::level_enum level) {
     std::unique_lock lock(mutex_);
-    try {
-      const SignalsBlocked blocked;
-      pool_ = std::make_shared<spdlog::details::thread_pool>(queued_lines, 1,
-                                                             [this, role, &on_thread_start] {
-                                                               take_role(thread_name, role);
-                                                               on_thread_start();
-                                                               sleep_until_needed();
-                                                             });
-    } catch (const std::system_error& error) {
-      throw thread_refused(thread_name, error);
-    }
-    changed_.wait(lock, [this] { return asleep_; });
-    queued_ = std::make_shared<spdlog::async_logger>(
-        "cqrt", spdlog::sinks_init_list{output_, shared_from_this()}, pool_,
-        spdlog::async_overflow_policy::overrun_oldest);
-    queued_->set_level(direct_.level());
+    if (level != spdlog::level::off && !queued_ && !stopping_) start_thread(lock);
+    direct_.set_level(level);
   }
 
   void stop() {
@@ -155,12 +147,36 @@ class Log::Backlog final : public spdlog::sinks::base_sink<spdlog::details::null
   void sink_it_(const spdlog::details::log_msg& /*written*/) override { sleep_until_needed(); }
   void flush_() override {}
 
+  void start_thread(std::unique_lock<std::mutex>& lock) {
+    try {
+      const SignalsBlocked blocked;
+      if (!pool_) {
+        pool_ = std::make_shared<spdlog::details::thread_pool>(queued_lines, 1, [this] {
+          take_role(thread_name, role_);
+          on_thread_start_();
+          sleep_until_needed();
+        });
+      }
+    } catch (const std::system_error& error) {
+      throw thread_refused(thread_name, error);
+    }
+    changed_.wait(lock, [this] { return asleep_ || stopping_; });
+    if (stopping_) return;
+    queued_ = std::make_shared<spdlog::async_logger>(
+        "cqrt", spdlog::sinks_init_list{output_, shared_from_this()}, pool_,
+        spdlog::async_overflow_policy::overrun_oldest);
+    // `write` has filtered already, and wakes the thread for a line that must then be there.
+    queued_->set_level(spdlog::level::trace);
+  }
+
   void sleep_until_needed() {
     std::unique_lock lock(mutex_);
     while (!stopping_ && pool_->queue_size() == 0 && dropped_ != reported_) {
       const std::uint64_t count = dropped_ - std::exchange(reported_, dropped_);
+      const spdlog::level::level_enum level = direct_.level();
+      if (level == spdlog::level::off) break;
       lock.unlock();
-      direct_.log(std::max(spdlog::level::warn, direct_.level()),
+      direct_.log(std::max(spdlog::level::warn, level),
                   "{} log lines were dropped, because they came faster than on_log or standard "
                   "error took them",
                   count);
@@ -187,6 +203,8 @@ class Log::Backlog final : public spdlog::sinks::base_sink<spdlog::details::null
 
   const std::shared_ptr<Output> output_;
   spdlog::logger direct_;
+  ThreadRole role_;
+  std::function<void()> on_thread_start_;
 
   std::mutex mutex_;  // For the rest.
   std::condition_variable changed_;
@@ -204,9 +222,11 @@ Log::Log(LogLevel level, Callback callback, WatchdogSwitch& watchdog)
     : backlog_(std::make_shared<Backlog>(
           level, std::make_shared<Output>(std::move(callback), watchdog))) {}
 
-void Log::start(const void* runtime, const std::function<void()>& on_thread_start) {
-  backlog_->start({.role = Role::housekeeper, .runtime = runtime}, on_thread_start);
+void Log::start(const void* runtime, std::function<void()> on_thread_start) {
+  backlog_->start({.role = Role::housekeeper, .runtime = runtime}, std::move(on_thread_start));
 }
+
+void Log::set_level(LogLevel level) { backlog_->set_level(to_spdlog(level)); }
 
 void Log::stop() { backlog_->stop(); }
 

@@ -27,7 +27,10 @@ class Log {
   ~Log() { stop(); }
 
   /// `on_thread_start` runs first on the thread, and must not throw. Throws Error.
-  void start(const void* runtime, const std::function<void()>& on_thread_start);
+  void start(const void* runtime, std::function<void()> on_thread_start);
+  /// After `start`. A log that has been off gets its thread now. Throws Error, and has then done
+  /// nothing.
+  void set_level(LogLevel level);
   /// Writes what is queued, and ends the thread. Later lines go straight to standard error: handles
   /// may log after the Runtime, when the callback's captures are gone.
   void stop();

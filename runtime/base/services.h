@@ -9,6 +9,8 @@
 #include "runtime/base/fork_guard.h"
 #include "runtime/base/log.h"
 #include "runtime/base/reactor.h"
+#include "runtime/base/receives_registry.h"
+#include "runtime/base/slow_calls.h"
 
 namespace cqrt::detail {
 
@@ -28,6 +30,8 @@ struct Services : private Mail {
   WatchdogSwitch watchdog;
   Log log;
   EventThread events;
+  SlowCalls slow_calls{log, fork};
+  ReceivesRegistry shared_receives;
 
  private:
   // A thread that wakes sends this, so it must need no memory. Only a watchdog that has started can

@@ -31,6 +31,17 @@ class SpinWindow {
   [[nodiscard]] bool adaptive() const { return adaptive_; }
   [[nodiscard]] bool endless() const { return !adaptive_ && length_ == Duration::max(); }
 
+  [[nodiscard]] bool follows(WaitMode mode, Duration max_spin) const {
+    return max_spin == max_spin_ && adaptive_ == (mode == WaitMode::adaptive) &&
+           endless() == (mode == WaitMode::busy);
+  }
+  /// Returns whether the settings are new. It then forgets what it has learnt.
+  bool follow(WaitMode mode, Duration max_spin) {
+    if (follows(mode, max_spin)) return false;
+    *this = SpinWindow(mode, max_spin);
+    return true;
+  }
+
   /// Learns from the time between running out of work and finding more, spent spinning or not.
   void observe(Duration gap) {
     if (!adaptive_) return;

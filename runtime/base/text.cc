@@ -47,4 +47,8 @@ std::string printable(std::string_view text) {
 
 std::string quote(std::string_view text) { return '\'' + printable(text) + '\''; }
 
+std::string queue_label(std::uint64_t id, std::string_view name) {
+  return "queue " + (name.empty() ? "#" + std::to_string(id) : quote(name));
+}
+
 }  // namespace cqrt::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -11,5 +12,8 @@ std::string printable(std::string_view text);
 
 /// The same, in single quotes.
 std::string quote(std::string_view text);
+
+/// "queue 'NAME'", or "queue #ID" for one without a name.
+std::string queue_label(std::uint64_t id, std::string_view name);
 
 }  // namespace cqrt::detail

@@ -19,7 +19,8 @@ bool is_as_read(const Config& config, const Setting& setting) {
     return *entry < read.cores.size() && *entry < config.cores.size() &&
            read.cores[*entry] == config.cores[*entry];
   }
-  // The reader keeps no faulty value, so at the top level only these three can fail later on.
+  // The reader keeps no faulty value, so at the top level only these four can fail later on.
+  if (setting.key == "stats_socket") return read.stats_socket == config.stats_socket;
   if (setting.key == "device") return read.device == config.device;
   if (setting.key == "allowed_cpus") return read.allowed_cpus == config.allowed_cpus;
   return setting.key == "cores" && read.cores == config.cores && read.all_cores == config.all_cores;

@@ -16,6 +16,7 @@
 #include "runtime/base/errors.h"
 #include "runtime/config/allowed_cpus.h"
 #include "runtime/config/planner.h"
+#include "runtime/config/replan.h"
 #include "runtime/config/schema.h"
 
 namespace cqrt::detail {
@@ -76,6 +77,10 @@ Placement::Placement(const Config& config, bool starts_threads)
 Placement::~Placement() = default;
 
 const Plan& Placement::plan() const { return machine_->plan; }
+
+Plan Placement::replan(const Config& config) const {
+  return detail::replan(machine_->topology, machine_->config, machine_->plan, config);
+}
 
 void pin_this_thread(unsigned cpu) {
   if (const std::error_code error = affinity::bind_thread({cpu})) {

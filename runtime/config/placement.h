@@ -36,6 +36,8 @@ class Placement {
   ~Placement();
 
   [[nodiscard]] const Plan& plan() const;
+  /// The same threads with the settings of `config`: see detail::replan.
+  [[nodiscard]] Plan replan(const Config& config) const;
 
   /// Lets the calling thread run on every CPU that was allowed when the plan was made.
   void unpin_this_thread() const noexcept;

@@ -168,9 +168,6 @@ void add_cores(const Topology& topology, const Config& config, const Assignment&
   for (const auto& workers : assignment.workers) {
     all_workers.insert(all_workers.end(), workers.begin(), workers.end());
   }
-  std::optional<Moderation> moderation = entry.moderation ? entry.moderation : config.moderation;
-  if (moderation == Moderation{}) moderation.reset();
-
   const unsigned first_pool = plan.cores.empty() ? 0 : plan.cores.back().pool + 1;
   for (unsigned index = 0; index < assignment.cores.size(); ++index) {
     const unsigned cpu = assignment.cores[index];
@@ -178,20 +175,25 @@ void add_cores(const Topology& topology, const Config& config, const Assignment&
         .cpu = cpu,
         .numa = topology.find_cpu(cpu)->numa,
         .group = entry.group,
-        .wait = entry.wait.value_or(config.wait),
-        .max_spin = entry.max_spin.value_or(config.max_spin),
-        .budget = entry.budget.value_or(config.budget),
-        .ack_batch = entry.ack_batch.value_or(config.ack_batch),
         .workers = shared ? all_workers : assignment.workers[index],
         .pool = shared ? first_pool : first_pool + index,
         .vector = entry.vector,
-        .moderation = moderation,
         .device = device_of(topology, config, entry),
     });
+    tune(plan.cores.back(), config, entry);
   }
 }
 
 }  // namespace
+
+void tune(CorePlan& core, const Config& config, const CoreConfig& entry) {
+  core.wait = entry.wait.value_or(config.wait);
+  core.max_spin = entry.max_spin.value_or(config.max_spin);
+  core.budget = entry.budget.value_or(config.budget);
+  core.ack_batch = entry.ack_batch.value_or(config.ack_batch);
+  core.moderation = entry.moderation ? entry.moderation : config.moderation;
+  if (core.moderation == Moderation{}) core.moderation.reset();
+}
 
 Plan make_plan(const Topology& machine, const Config& config) {
   const Topology topology = with_allowed_cpus(machine, config);

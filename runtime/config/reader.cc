@@ -41,6 +41,10 @@ class Reader {
         fields.is_off("stall_limit")
             ? std::chrono::nanoseconds{}
             : fields.duration("stall_limit", schema::stall_limit).value_or(config_.stall_limit);
+    if (!fields.is_off("slow_limit")) {
+      config_.slow_limit =
+          fields.duration("slow_limit", schema::slow_limit).value_or(config_.slow_limit);
+    }
     if (!fields.is_off("stats_socket")) {
       config_.stats_socket = fields.text("stats_socket", schema::max_socket_bytes);
     }

@@ -11,7 +11,7 @@ namespace cqrt::detail::schema {
 
 inline constexpr auto top_keys = std::to_array<std::string_view>(
     {"version", "device", "wait", "max_spin", "budget", "ack_batch", "moderation", "log_level",
-     "stall_limit", "stats_socket", "allowed_cpus", "cores"});
+     "stall_limit", "slow_limit", "stats_socket", "allowed_cpus", "cores"});
 inline constexpr auto entry_keys = std::to_array<std::string_view>(
     {"group", "cpus", "numa", "near", "count", "workers", "worker_cpus", "pool", "wait", "max_spin",
      "budget", "ack_batch", "moderation", "vector"});
@@ -47,6 +47,7 @@ inline constexpr DurationRange moderation_period{std::chrono::microseconds(1),
                                                  std::chrono::microseconds(65535)};
 inline constexpr DurationRange max_spin{{}, std::chrono::seconds(10)};
 inline constexpr DurationRange stall_limit{{}, std::chrono::hours(1)};
+inline constexpr DurationRange slow_limit{{}, std::chrono::hours(1)};
 
 inline constexpr unsigned version = 1;
 inline constexpr std::size_t max_threads = 8192;

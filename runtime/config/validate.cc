@@ -216,6 +216,7 @@ void validate(const Config& config, Faults& faults) {
   top.tuning(config);
   top.keyword("log_level", config.log_level, schema::log_levels);
   top.duration("stall_limit", config.stall_limit, schema::stall_limit);
+  top.duration("slow_limit", config.slow_limit, schema::slow_limit);
   top.text("stats_socket", config.stats_socket, schema::max_socket_bytes);
   if (const auto* source = std::get_if<AllowedCpus>(&config.allowed_cpus)) {
     top.keyword("allowed_cpus", *source, schema::cpu_sources);

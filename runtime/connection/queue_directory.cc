@@ -133,9 +133,13 @@ void QueueDirectory::create_queue(QueueSource& source, Listing& listing, QueueOp
   listing.queue = source.create_queue(std::move(options));
   // Closed from under its QPs, it would lose their messages, and the SRQ those buffers. Without the
   // memory for this, that is how it closes.
-  listing.queue->leave_close_to([directory = weak_from_this(), id = listing.id] {
-    if (const auto self = directory.lock()) self->close_queue(id);
-  });
+  listing.queue->make_cqrts_own(
+      [directory = weak_from_this(), id = listing.id] {
+        if (const auto self = directory.lock()) self->close_queue(id);
+      },
+      [endpoints = std::weak_ptr(listing.endpoints)](QueueStats& into) {
+        if (const auto open = endpoints.lock()) open->list_endpoints(into);
+      });
 }
 
 void QueueDirectory::close_queue(RoomLedger::Id id) noexcept {

@@ -72,6 +72,7 @@ void ReceivePool::take_back(Returns& returns) {
   spares_.splice(returns.buffers);
   spare_ += returns.count;
   posted_ -= returns.entries;
+  fewest_posted_ = std::min(fewest_posted_, posted_);
   messages_ += returns.messages;
 }
 

@@ -66,6 +66,7 @@ class ReceivePool {
   // These need the mutex.
   void take_back(Returns& returns);
   void refill();
+  [[nodiscard]] unsigned fewest_posted() const { return fewest_posted_; }
 
   // NOLINTBEGIN(readability-identifier-naming): they are private to the two kinds of pool.
   const std::shared_ptr<Services> services_;
@@ -93,6 +94,7 @@ class ReceivePool {
   std::byte* memory_;
   ibv_mr* region_ = nullptr;
   std::uint32_t lkey_ = 0;
+  unsigned fewest_posted_ = shape_.window;
   Fifo<FreeBuffer> spares_;
 };
 

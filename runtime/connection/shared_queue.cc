@@ -1,5 +1,6 @@
 #include "runtime/connection/shared_queue.h"
 
+#include <algorithm>
 #include <new>
 
 #include "runtime/connection/look_ahead.h"
@@ -47,6 +48,28 @@ void SharedQueue::close_endpoints() noexcept {
   const std::lock_guard lock(mutex_);
   if (std::exchange(closing_, true)) return;
   for (SharedEndpoint* const endpoint : endpoints_) endpoint->close();
+}
+
+void SharedQueue::list_endpoints(QueueStats& into) {
+  constexpr std::size_t most_listed = 8;
+  // Among equals, which idle ones are, those that have had the most traffic.
+  const auto load_of = [](const EndpointStats& stats) {
+    return std::pair(std::uint64_t{stats.outstanding} + stats.waiting + stats.messages_held,
+                     stats.sends + stats.messages);
+  };
+  std::vector<ListedEndpoint>& listed = into.busiest_endpoints;
+  const std::lock_guard lock(mutex_);
+  into.endpoints = static_cast<unsigned>(endpoints_.size());
+  for (const SharedEndpoint* const endpoint : endpoints_) {
+    const EndpointStats stats = endpoint->stats();
+    if (listed.size() == most_listed) {
+      if (load_of(stats) <= load_of(listed.back().stats)) continue;
+      listed.pop_back();
+    }
+    const auto place = std::ranges::find_if(
+        listed, [&](const ListedEndpoint& each) { return load_of(each.stats) < load_of(stats); });
+    listed.insert(place, {endpoint->name(), endpoint->qp_num(), stats});
+  }
 }
 
 void SharedQueue::take_newcomers() {

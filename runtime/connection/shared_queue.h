@@ -42,6 +42,7 @@ class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
   void add(const std::shared_ptr<SharedEndpoint>& endpoint, std::shared_ptr<SrqPool> pool);
   /// For those that are added later too.
   void close_endpoints() noexcept;
+  void list_endpoints(QueueStats& into);
 
   void on_completions(Batch batch);
   /// Some are left if the Runtime ended while the queue was being created.

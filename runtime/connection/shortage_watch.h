@@ -45,6 +45,7 @@ class ShortageWatch final : public SrqListener, public std::enable_shared_from_t
   /// Takes no lock.
   void note_shortage();
   [[nodiscard]] std::uint64_t shortages() const { return shortages_.load(); }
+  [[nodiscard]] bool running_low() const { return short_.load(); }
 
  private:
   void on_srq_event(ibv_event_type type) override;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <climits>
 #include <utility>
 
 #include "runtime/base/errors.h"
@@ -51,6 +52,11 @@ std::shared_ptr<SrqPool> SrqPool::create(const DeviceState& device, ibv_pd* pd,
   if (pool->error_ != 0) throw call_failed(label, "ibv_post_srq_recv", pool->error_);
   lock.unlock();
   pool->watch_->start(*pool);
+  pool->id_ = pool->services_->shared_receives.add(
+      [self = pool.get(), name = options.name](ListedReceives& into) {
+        into.name = name;
+        into.stats = self->stats();
+      });
   return pool;
 }
 
@@ -73,6 +79,7 @@ SrqPool::SrqPool(const DeviceState& device, ibv_pd* pd, Shape shape, std::string
 
 SrqPool::~SrqPool() {
   if (services_->fork.in_child()) return;
+  services_->shared_receives.remove(id_);
   watch_->stop();
   events_->remove_listener(srq_);
   const int error = Verbs::of(srq_->context).destroy_srq(srq_);
@@ -111,6 +118,9 @@ SharedReceivesStats SrqPool::stats() const {
   stats.held = held();
   stats.messages = messages_;
   stats.refills = refills_;
+  // Receives that are filled and not yet handled count as posted, but the device knows better.
+  stats.low_water = std::min(fewest_posted(), stats.shortages != 0 ? low_mark() - 1 : UINT_MAX);
+  stats.running_low = watch_->running_low();
   return stats;
 }
 

@@ -43,6 +43,7 @@ class SrqPool final : public ReceivePool, private ShortageWatch::Subject {
   const std::shared_ptr<DeviceEvents> events_;
   const std::shared_ptr<ShortageWatch> watch_;
   ibv_srq* srq_ = nullptr;
+  std::uint64_t id_ = 0;  // In the ReceivesRegistry.
 };
 
 }  // namespace cqrt::detail

@@ -1,22 +1,27 @@
 #include "runtime/core/core_clock.h"
 
-#include <thread>
-
 namespace cqrt::detail {
 
 CoreClock::CoreClock(SpinWindow window, bool host_driven)
     : now_(Clock::now()),
+      host_driven_(host_driven),
       idle_since_(now_),
       window_(window),
       guard_(window.adaptive() && !host_driven),  // It is not for cqrt to yield a host's thread.
-      phase_(host_driven ? asleep : spinning),
-      phase_began_(now_) {
-  window_length_.set(static_cast<std::uint64_t>(window_.length().count()));
+      account_(host_driven ? TimeAccount::asleep : TimeAccount::spinning, now_) {
+  show_window();
 }
 
 void CoreClock::start() {
   refresh();
-  enter(spinning);
+  account_.enter(TimeAccount::spinning, now_);
+}
+
+void CoreClock::follow(WaitMode mode, Duration max_spin) {
+  if (!window_.follow(mode, max_spin)) return;
+  guard_ = SpinGuard(window_.adaptive() && !host_driven_);
+  spin_forgone_ = false;
+  show_window();
 }
 
 void CoreClock::end_idleness() {
@@ -25,8 +30,8 @@ void CoreClock::end_idleness() {
   spin_forgone_ = false;
   load_.set_working(true, now_);
   window_.observe(now_ - idle_since_);
-  window_length_.set(static_cast<std::uint64_t>(window_.length().count()));
-  enter(working);
+  show_window();
+  account_.enter(TimeAccount::working, now_);
 }
 
 void CoreClock::note_idleness() {
@@ -34,51 +39,23 @@ void CoreClock::note_idleness() {
   if (!std::exchange(working_, false)) return;
   idle_since_ = now_;
   load_.set_working(false, now_);
-  enter(spinning);
+  account_.enter(TimeAccount::spinning, now_);
 }
 
 void CoreClock::fall_asleep() {
   if (woke_for_nothing_) empty_wakeups_.add();
-  enter(asleep);
+  account_.enter(TimeAccount::asleep, now_);
 }
 
 void CoreClock::wake_up() {
   refresh();
   wakeups_.add();
   woke_for_nothing_ = true;
-  enter(spinning);
-}
-
-void CoreClock::enter(Phase phase) {
-  // The loads are relaxed because this thread alone stores.
-  const std::uint32_t version = version_.load(std::memory_order_relaxed);
-  std::atomic<Duration>& total = totals_[phase_.load(std::memory_order_relaxed)];
-  const Duration span = now_ - phase_began_.load(std::memory_order_relaxed);
-  version_.store(version + 1, std::memory_order_release);
-  total.store(total.load(std::memory_order_relaxed) + span, std::memory_order_release);
-  phase_.store(phase, std::memory_order_release);
-  phase_began_.store(now_, std::memory_order_release);
-  version_.store(version + 2, std::memory_order_release);
+  account_.enter(TimeAccount::spinning, now_);
 }
 
 void CoreClock::read(CoreStats& into) const {
-  std::array<Duration, 3> totals{};
-  while (true) {
-    const std::uint32_t version = version_.load(std::memory_order_acquire);
-    for (const Phase phase : {working, spinning, asleep}) {
-      totals[phase] = totals_[phase].load(std::memory_order_acquire);
-    }
-    const Phase phase = phase_.load(std::memory_order_acquire);
-    const Time began = phase_began_.load(std::memory_order_acquire);
-    if (version % 2 == 0 && version_.load(std::memory_order_acquire) == version) {
-      totals[phase] += Clock::now() - began;
-      break;
-    }
-    std::this_thread::yield();
-  }
-  into.working = totals[working];
-  into.spinning = totals[spinning];
-  into.asleep = totals[asleep];
+  account_.read(into);
   into.wakeups = wakeups_.get();
   into.empty_wakeups = empty_wakeups_.get();
   into.spin_window = Duration(window_length_.get());

@@ -2,9 +2,6 @@
 
 #include <cqrt/stats.h>
 
-#include <array>
-#include <atomic>
-#include <cstdint>
 #include <utility>
 
 #include "runtime/base/clock.h"
@@ -12,6 +9,7 @@
 #include "runtime/base/load_meter.h"
 #include "runtime/base/spin_guard.h"
 #include "runtime/base/spin_window.h"
+#include "runtime/base/time_account.h"
 
 namespace cqrt::detail {
 
@@ -30,6 +28,7 @@ class CoreClock {
 
   /// Before the first turn.
   void start();
+  void follow(WaitMode mode, Duration max_spin);
 
   /// Call it before any work is done.
   void note_work() {
@@ -62,27 +61,20 @@ class CoreClock {
   [[nodiscard]] const LoadMeter& load() const { return load_; }
 
  private:
-  enum Phase : std::uint8_t { working, spinning, asleep };
-
   void end_idleness();
-  void enter(Phase phase);
+  void show_window() { window_length_.set(static_cast<std::uint64_t>(window_.length().count())); }
 
   Time now_;
   bool worked_ = false;
   bool working_ = false;
   bool woke_for_nothing_ = false;
   bool spin_forgone_ = false;
+  const bool host_driven_;
   Time idle_since_;
   SpinWindow window_;
   SpinGuard guard_;
   LoadMeter load_;
-
-  // A sequence lock, so that a reader never counts a span twice. Each release store pairs with an
-  // acquire load in `read`.
-  std::atomic<std::uint32_t> version_ = 0;  // Odd during a change.
-  std::atomic<Phase> phase_;
-  std::atomic<Time> phase_began_;
-  std::array<std::atomic<Duration>, 3> totals_{};
+  TimeAccount account_;
 
   Counter wakeups_;
   Counter empty_wakeups_;

@@ -7,11 +7,13 @@ void CoreRunner::serve() {
   if (fork.in_child()) return;  // A callback earlier in this turn has forked.
   Turn turn;
   for (auto left = run_queue().length(); run_queue().advance_within(left, turn);) {
+    turn.begin(set_.activity);
     while (turn.has_more()) {
       turn.step(*this);
       if (fork.in_child()) return;
     }
   }
+  set_.activity.timer.forget();  // A turn that made no call must not lend its wait to another.
   strands_.set(run_queue().length());
 }
 

@@ -19,7 +19,7 @@ CoreState::CoreState(unsigned index, CorePlan plan, bool host_driven, CoreLinks 
       links_(std::move(links)),
       activity_(links_.services->watchdog),
       reactor_(links_.services->fork),
-      loop_(reactor_, activity_, plan_, host_driven, links_) {}
+      loop_(reactor_, activity_, tuning_, host_driven, links_) {}
 
 ThreadRole CoreState::role() const {
   return {.role = Role::core, .runtime = &services(), .core = index_};
@@ -139,7 +139,20 @@ void CoreState::request_turn() noexcept {
   if (!turn_requested_.exchange(true)) mailbox().send(*this);
 }
 
-void CoreState::deliver() noexcept { turn_requested_.exchange(false); }
+bool CoreState::follow(const CorePlan& plan) noexcept {
+  if (!tuning_.follow(plan)) return false;
+  request_turn();
+  return true;
+}
+
+void CoreState::deliver() noexcept {
+  turn_requested_.exchange(false);
+  loop_.follow_tuning();
+}
+
+void CoreState::on_slow_call(CallTimes times) noexcept {
+  services().slow_calls.report(0, {}, times);
+}
 
 void CoreState::log_exception(const char* thrower) noexcept {
   if (!std::has_single_bit(++exceptions_)) return;  // A hook may throw on every turn.
@@ -154,8 +167,10 @@ CoreStats CoreState::stats() const {
       .cpu = host_driven_ ? std::nullopt : std::optional(plan_.cpu),
       .group = plan_.group,
       .queues = queue_count(),
+      .pool = index_,
   };
   loop_.read(stats);
+  if (links_.pool != nullptr) links_.pool->read(stats);
   return stats;
 }
 

@@ -29,7 +29,7 @@ struct CoreHooks {
 ///
 /// Thread: `set_hooks`, `start` and `stop` from the runtime's owner; `loop`, `jobs` and `call_host`
 /// from the core; the rest from any. Lifetime: handles share it, so it may outlive the Runtime.
-class CoreState final : public HomeCore, private Mail {
+class CoreState final : public HomeCore, private Mail, private SlowCallListener {
  public:
   CoreState(unsigned index, CorePlan plan, bool host_driven, CoreLinks links);
 
@@ -41,7 +41,13 @@ class CoreState final : public HomeCore, private Mail {
   /// Call it when no queue is left. Delivers the remaining mails and runs `on_exit`.
   void stop();
 
+  /// One call at a time. Returns whether anything has changed, and the queues must then be
+  /// notified.
+  bool follow(const CorePlan& plan) noexcept;
+
+  /// As it was at the start. What has changed since is in `tuning`.
   [[nodiscard]] const CorePlan& plan() const { return plan_; }
+  [[nodiscard]] const Tuning& tuning() const { return tuning_; }
   [[nodiscard]] unsigned index() const override { return index_; }
   [[nodiscard]] bool host_driven() const override { return host_driven_; }
   [[nodiscard]] bool between_host_turns() const override { return host_driven_ && seat_.empty(); }
@@ -89,7 +95,7 @@ class CoreState final : public HomeCore, private Mail {
  private:
   template <typename Function>
   void guard(const char* what, const Function& function) noexcept {
-    const Activity::Scope scope(activity_, Activity::no_queue);
+    const Activity::TimedScope scope(activity_, Activity::no_queue, *this);
     try {
       function();
     } catch (...) {
@@ -97,6 +103,7 @@ class CoreState final : public HomeCore, private Mail {
     }
   }
   void deliver() noexcept override;  // The mail that request_turn sends.
+  void on_slow_call(CallTimes times) noexcept override;
   void log_exception(const char* thrower) noexcept;
   [[nodiscard]] ThreadRole role() const;
   void finish();
@@ -104,6 +111,7 @@ class CoreState final : public HomeCore, private Mail {
   const unsigned index_;
   const bool host_driven_;
   const CorePlan plan_;
+  Tuning tuning_{plan_};
   const CoreLinks links_;
   Activity activity_;
   Reactor reactor_;

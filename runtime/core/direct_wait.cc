@@ -75,6 +75,7 @@ std::size_t DirectWait::poll(std::span<ibv_wc> out, Time deadline) noexcept {
 std::size_t DirectWait::admit(std::span<ibv_wc> entries) {
   const std::size_t count =
       needs_sifting(queue_, entries) ? sift(queue_, home_, entries) : entries.size();
+  probe::poll(queue_.id(), queue_.name().c_str(), nullptr);
   queue_.counters.completions.add(count);
   home_.direct_completions.fetch_add(count, std::memory_order_relaxed);
   if (count != 0 && batches_++ % batches_per_sample == 0) home_.histograms.size.record(count);

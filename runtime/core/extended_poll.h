@@ -53,7 +53,7 @@ class InPlaceRange : private FullCursor {
   int start(const PollToken& token) { return start_extended_poll(queue_, token, cq); }
   /// Runs the handler, ends the poll, and adds to the queue's and `total`'s count of completions.
   /// Returns how many entries have left the CQ.
-  unsigned finish(Activity& activity, Counter& total) noexcept;
+  unsigned finish(Activity& activity, Counter& total, Since since) noexcept;
   /// After `finish`: whether the handler was called, and whether it read until the CQ was empty.
   [[nodiscard]] bool made_batch() const { return made_batch_; }
   [[nodiscard]] bool emptied() const { return place == Place::at_end && room != 0; }
@@ -68,8 +68,8 @@ class InPlaceRange : private FullCursor {
   bool made_batch_ = false;
 };
 
-[[gnu::always_inline]] inline unsigned InPlaceRange::finish(Activity& activity,
-                                                            Counter& total) noexcept {
+[[gnu::always_inline]] inline unsigned InPlaceRange::finish(Activity& activity, Counter& total,
+                                                            Since since) noexcept {
   EntriesHandler& entries = *queue_.consumer.entries();
   room = wanted_;
   // A retirement that begins later waits for this handler before it posts a marker.
@@ -84,7 +84,9 @@ class InPlaceRange : private FullCursor {
   if (made_batch_) [[likely]] {
     if (sampled && clock_khz != 0) record_cq_wait(entries, cq, set_);
     queue_.counters.batches.add();
-    queue_.consumer.call_in_place(*this, activity, sampled ? &set_.histograms : nullptr);
+    FullCursor& cursor = *this;
+    probe::poll(queue_.consumer.queue_id(), queue_.name().c_str(), &cursor);
+    queue_.consumer.call_in_place(cursor, activity, sampled ? &set_.histograms : nullptr, since);
   }
   // A child of fork() shares the CQ's memory, and must leave the poll to the parent.
   if (!set_.links.services->fork.in_child()) ibv_end_poll(cq);

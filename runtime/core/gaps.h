@@ -10,6 +10,8 @@ class Gaps {
  public:
   explicit Gaps(SpinWindow window) : window_(window) {}
 
+  void follow(WaitMode mode, Duration max_spin) { window_.follow(mode, max_spin); }
+
   [[nodiscard]] bool in_gap() const { return in_gap_; }
   void note_empty(Time now) {
     if (in_gap_) return;

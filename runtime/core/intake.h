@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "runtime/base/probes.h"
 #include "runtime/core/queue_set.h"
 #include "runtime/queue/queue_state.h"
 
@@ -21,9 +22,7 @@ inline bool is_sampled(const QueueState& queue) {
 
 /// The only work that is done for each completion: one instruction each in a full batch.
 [[gnu::always_inline]] inline bool any_failed(std::span<const ibv_wc> entries) {
-  if (entries.size() == 1) return entries.front().status != IBV_WC_SUCCESS;
-  unsigned statuses = IBV_WC_SUCCESS;
-  if (entries.size() == BatchBuffer::capacity) {
+  if (entries.size() == BatchBuffer::capacity) [[likely]] {
     // In four chains, since one would take a cycle for each entry.
     constexpr unsigned quarter = BatchBuffer::capacity / 4;
 #pragma GCC unroll 4
@@ -35,7 +34,9 @@ inline bool is_sampled(const QueueState& queue) {
     }
     return false;
   }
+  if (entries.size() == 1) return entries.front().status != IBV_WC_SUCCESS;
   constexpr unsigned stride = 4;
+  unsigned statuses = IBV_WC_SUCCESS;
   const ibv_wc* entry = entries.data();
   for (auto left = entries.size() / stride; left != 0; --left, entry += stride) {
     statuses |= (entry[0].status | entry[1].status) | (entry[2].status | entry[3].status);
@@ -64,6 +65,7 @@ unsigned sift(QueueState& queue, const QueueSet& set, std::span<ibv_wc> entries)
   queue.counters.completions.add(count);
   total.add(count);
 
+  probe::poll(queue.consumer.queue_id(), queue.name().c_str(), &buffer);
   buffer.cost = count;
   buffer.consumer = &queue.consumer;
   buffer.sampled_into = nullptr;

@@ -56,7 +56,7 @@ Source::Draw Loan::draw_in_place(RunnerThread& thread, unsigned allowance) noexc
     return on_fruitless_poll(thread, result);
   }
   note_arrival(thread);
-  const unsigned count = range.finish(thread.activity(), completions);
+  const unsigned count = range.finish(thread.activity(), completions, Since::poll_only);
   if (count == allowance) queue_->counters.budget_exhaustions.add();
   if (range.made_batch()) queue_->consumer.finish_lent();
   return {.worked = true, .allowance = range.emptied() ? 0 : allowance - count};

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "runtime/base/errors.h"
+#include "runtime/base/probes.h"
 #include "runtime/core/routine_turn.h"
 
 namespace cqrt::detail {
@@ -23,13 +24,13 @@ constexpr unsigned turns_while_alone = 32;
 
 }  // namespace
 
-Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host_driven,
+Loop::Loop(Reactor& reactor, Activity& activity, const Tuning& tuning, bool host_driven,
            const CoreLinks& links)
     : set_{.reactor = reactor,
            .activity = activity,
-           .plan = plan,
+           .tuning = tuning,
            .links = links,
-           .clock{SpinWindow(plan.wait, plan.max_spin), host_driven}},
+           .clock{SpinWindow(tuning.wait, tuning.max_spin), host_driven}},
       fork_(links.services->fork) {
   if (!host_driven) return;
   work_signal_.emplace(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd");
@@ -77,6 +78,7 @@ Loop::Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host
   QueueSet& set = set_;
   const Mailbox& mailbox = set.reactor.mailbox();
   const ForkGuard::Flag fork = fork_.flag();
+  set.activity.timer.forget();
   for (auto left = set.hot_count.get() * turns; left != 0; --left) {
     PolledQueue& queue = *set.hot.front();
     if (!queue.routine()) return false;
@@ -211,6 +213,7 @@ void Loop::fall_asleep() {
 }
 
 void Loop::wake_up() {
+  probe::wake();
   asleep_ = false;
   set_.reactor.mailbox().woke_up();
   set_.activity.wake();

@@ -22,7 +22,7 @@ class Loop {
   };
 
   /// Its arguments must outlive it. Throws Error.
-  Loop(Reactor& reactor, Activity& activity, const CorePlan& plan, bool host_driven,
+  Loop(Reactor& reactor, Activity& activity, const Tuning& tuning, bool host_driven,
        const CoreLinks& links);
 
   /// Before the first `poll`.
@@ -48,6 +48,8 @@ class Loop {
     turn_hook_ = std::move(hook);
     turn_has_extras_ = true;
   }
+  /// Its queues are told one by one.
+  void follow_tuning() { set_.clock.follow(set_.tuning.wait, set_.tuning.max_spin); }
   void add_watch() { ++watches_; }
   void remove_watch() { --watches_; }
   QueueSet& queues() { return set_; }

@@ -34,7 +34,7 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
   set_.clock.note_work();
   if (!gaps_.in_gap()) return;
   const Duration gap = gaps_.end_gap(set_.clock.now());
-  if (warmth_ != 0 && gap > set_.plan.max_spin) note_long_gap(gap);
+  if (warmth_ != 0 && gap > set_.tuning.max_spin.load()) note_long_gap(gap);
 }
 
 [[gnu::always_inline]] inline void PolledQueue::dispatch(BatchBuffer& buffer, unsigned count) {
@@ -42,7 +42,7 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
   if (!admit(buffer, count, queue, set_, set_.completions)) return;
   if (ring_size_ == 0) {
     queue.counters.batches.add();
-    queue.consumer.call_inline(buffer, set_.activity);
+    queue.consumer.call_inline(buffer, set_.activity, Since::anything);
   } else if (!queue.consumer.discarding()) {
     queue.counters.batches.add();
     queue.consumer.hand_over(buffer);
@@ -80,7 +80,8 @@ constexpr std::uint64_t idle_queues_of_a_busy_core = 16;
 [[gnu::always_inline]] inline PolledQueue::Step PolledQueue::read_in_place(unsigned most) {
   InPlaceRange range(*queue_, set_, most);
   if (!note_poll(range.start(token_))) return {};
-  return {.count = range.finish(set_.activity, set_.completions), .emptied = range.emptied()};
+  return {.count = range.finish(set_.activity, set_.completions, Since::anything),
+          .emptied = range.emptied()};
 }
 
 unsigned PolledQueue::serve(unsigned limit) {
@@ -134,7 +135,7 @@ inline PolledQueue::Routine PolledQueue::next_routine() const {
 int PolledQueue::read_routinely() {
   InPlaceRange range(*queue_, set_, budget_);
   if (const int result = range.start(token_); result <= 0) return result;
-  const unsigned count = range.finish(set_.activity, set_.completions);
+  const unsigned count = range.finish(set_.activity, set_.completions, Since::poll_only);
   if (count == budget_) queue_->counters.budget_exhaustions.add();
   return static_cast<int>(count);
 }
@@ -182,7 +183,7 @@ void PolledQueue::on_empty() {
 
 bool PolledQueue::worth_keeping_hot() const {
   return (gaps_.worth_spinning(set_.clock.now()) && !set_.clock.crowded()) ||
-         (set_.plan.wait == WaitMode::busy && set_.hot_count.get() <= idle_queues_of_a_busy_core);
+         (set_.tuning.wait == WaitMode::busy && set_.hot_count.get() <= idle_queues_of_a_busy_core);
 }
 
 void PolledQueue::on_event() {

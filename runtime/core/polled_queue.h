@@ -92,6 +92,7 @@ class PolledQueue final : private Poller {
 
   // The rest.
   void reconsider() override;
+  void follow_tuning();
   void after_polling(Milestone& milestone) override;
   void after_taking(Milestone& milestone) override;
   void poll_rest(std::function<void()> action) override;
@@ -110,7 +111,7 @@ class PolledQueue final : private Poller {
   QueueSet& set_;
   const std::shared_ptr<QueueState> queue_;
   PollToken token_;
-  const unsigned budget_;
+  unsigned budget_ = 0;
   const unsigned ring_size_;
   Heat heat_ = Heat::fresh;
   bool armed_ = false;               // From the arming until its event is read.

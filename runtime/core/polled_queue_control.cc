@@ -48,13 +48,13 @@ PolledQueue::PolledQueue(QueueSet& set, std::shared_ptr<QueueState> queue)
     : set_(set),
       queue_(std::move(queue)),
       token_(queue_->cq.take_token()),
-      budget_(queue_->consumer.budget()),
       ring_size_(queue_->consumer.ring_size()),
-      gaps_(SpinWindow(queue_wait_mode(set.plan.wait), set.plan.max_spin)),
+      gaps_(SpinWindow(queue_wait_mode(set.tuning.wait), set.tuning.max_spin)),
       channel_(channel_of(queue_->cq, set)) {}
 
 void PolledQueue::reconsider() {
   if (heat_ == Heat::spent) return;
+  follow_tuning();
   closing_ = queue_->lifecycle.closing();
   if (closing_) queue_->consumer.pin();
   if (poll_failures_ == 0 && arm_failures_ == 0) queue_->faults.remove(Fault::polling);
@@ -62,6 +62,15 @@ void PolledQueue::reconsider() {
   if (poll_limit_ == UINT64_MAX) tell_waiters();
   set_.links.closer.poll_rest_if_sealed(queue_);
   make_hot();  // Its next turn finds out whether it should be.
+}
+
+void PolledQueue::follow_tuning() {
+  const Tuning& tuning = set_.tuning;
+  queue_->consumer.follow_budget(tuning.budget);
+  budget_ = queue_->consumer.budget();
+  queue_->cq.set_ack_batch(tuning.ack_batch);
+  gaps_.follow(queue_wait_mode(tuning.wait), tuning.max_spin);
+  if (eventless_) do_without_events();
 }
 
 void PolledQueue::after_polling(Milestone& milestone) {
@@ -103,7 +112,7 @@ void PolledQueue::tell_waiters() {
 
 void PolledQueue::do_without_events() {
   eventless_ = true;
-  if (set_.plan.wait != WaitMode::busy) queue_->cq.device().warn_of_polling();
+  if (set_.tuning.wait != WaitMode::busy) queue_->cq.device().warn_of_polling();
 }
 
 void PolledQueue::on_failed_poll(int result) {

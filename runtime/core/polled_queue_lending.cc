@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "runtime/base/probes.h"
 #include "runtime/core/direct_wait.h"
 #include "runtime/core/polled_queue.h"
 
@@ -58,6 +59,7 @@ bool PolledQueue::lend() {
   watch_consumer();  // Or progress that a pause asked to hear of would recall the loan.
   leave_hot_list(Heat::lent);
   queue_->counters.loans.set(true);
+  probe::loan_start(queue_->id());
   set_.clock.forgo_spin();
   if (waiters == nullptr) {
     loan_->begin(*this, *queue_, {.token = std::move(token_), .gaps = gaps_});
@@ -81,6 +83,7 @@ void PolledQueue::recall() {
 void PolledQueue::end_loan(Loan::Contents contents) {
   loan_ = nullptr;
   gaps_ = contents.gaps;
+  follow_tuning();  // The gaps may have been away during a change.
   if (contents.ending == Loan::Ending::idle) {
     // The borrower has spun for it, and gets it again with its next batch.
     set_.clock.forgo_spin();
@@ -93,6 +96,7 @@ void PolledQueue::end_loan(Loan::Contents contents) {
 void PolledQueue::come_home(PollToken token, int failed_poll) {
   token_ = std::move(token);
   queue_->counters.loans.set(false);
+  probe::loan_end(queue_->id());
   handled_seen_ = static_cast<unsigned>(queue_->consumer.handled());
   heat_ = Heat::hot;
   set_.hot_count.add();

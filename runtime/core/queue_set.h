@@ -7,7 +7,7 @@
 #include <memory>
 #include <unordered_map>
 
-#include "runtime/config/plan.h"
+#include "runtime/config/tuning.h"
 #include "runtime/core/bells.h"
 #include "runtime/core/channel.h"
 #include "runtime/core/core_clock.h"
@@ -35,7 +35,7 @@ struct CoreLinks {
 struct QueueSet {
   Reactor& reactor;
   Activity& activity;
-  const CorePlan& plan;
+  const Tuning& tuning;
   const CoreLinks& links;
   BufferStore buffers{links.allocate, reactor, links.services->housekeeping.mailbox()};
   BatchHistograms histograms{};

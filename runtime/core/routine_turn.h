@@ -20,14 +20,16 @@ namespace cqrt::detail {
     return result;
   }
   const auto count = static_cast<unsigned>(result);
-  if (count == budget_) queue.counters.budget_exhaustions.add();
+  if (count == budget_) [[likely]] {
+    queue.counters.budget_exhaustions.add();
+  }
   // No retirement waits for a marker, and one that was given up has failed.
   if (!admit(*buffer, count, any_failed({buffer->entries.data(), count}), queue, set,
              set.completions)) [[unlikely]] {
     return result;
   }
   queue.counters.batches.add();
-  if (queue.consumer.call_inline(*buffer, set.activity)) {
+  if (queue.consumer.call_inline(*buffer, set.activity, Since::poll_only)) {
     routine_ = Routine::none;  // Leases may pause it.
   }
   return result;

@@ -57,8 +57,8 @@ struct BatchBuffer final : StrandTask, BufferEntries {
   BufferStore* store = nullptr;  ///< Where it goes back to.
   Slab* slab = nullptr;
   Consumer* consumer = nullptr;
-  BatchHistograms* sampled_into = nullptr;  ///< Null unless this batch is timed.
-  Time sampled_at{};                        ///< When it was polled, if it is timed.
+  BatchHistograms* sampled_into = nullptr;  ///< Null unless this batch is sampled.
+  Time sampled_at{};                        ///< When it was polled, if it is sampled.
   /// Its leases, plus one for the handler while that runs. Zero if it has not been kept.
   std::atomic<unsigned> owners = 0;
   bool has_timestamps = false;  ///< Only for `on_entries`: see CopiedEntries.

@@ -25,7 +25,7 @@ std::shared_ptr<Gate> make_gate(const QueueOptions& options, const Site& site, b
 std::shared_ptr<void> Consumer::Callback::run(Activity& activity) noexcept {
   const std::unique_ptr<Callback> self(this);
   {
-    const Activity::Scope watched(activity, consumer_.queue_id_);
+    const Activity::TimedScope watched(activity, consumer_.queue_id_, consumer_.owner_);
     const CallbackScope scope(consumer_);
     try {
       function_();
@@ -53,9 +53,10 @@ Consumer::Consumer(Owner& owner, std::uint64_t queue_id, QueueOptions& options, 
                    : nullptr),
       waiters_(handler_ || entries_ ? nullptr : std::make_unique<WaitList>()),
       on_closed_(std::move(options.on_closed)),
-      strand_(site.core, *options.budget,
+      strand_(site.core, options.budget.value_or(BatchBuffer::capacity),
               with != nullptr ? with->strand_.gate : make_gate(options, site, pooled)) {
   if (entries_) handler_ = [this](Batch batch) { entries_->call_with_copies(batch); };
+  strand_.own_budget = options.budget.has_value();
   turn_follows_ = on_strand() && turn_hook;
   if (on_strand() && with != nullptr) strand_.gate->contested = true;
   if (!options.movable) pin();
@@ -98,15 +99,17 @@ void Consumer::hand_over(BatchBuffer& buffer) {
 
 std::shared_ptr<void> BatchBuffer::run(Activity& activity) noexcept {
   prefetch(filled());  // The entries are in the core's cache.
-  consumer->handle(*this, activity);
+  consumer->handle(*this, activity, Since::anything);
   consumer->after_callback();
   consumer->finish(*this);
   return nullptr;
 }
 
-void Consumer::call_handler_timed(BatchBuffer& buffer, Activity& activity) noexcept {
+void Consumer::handle_timed(BatchBuffer& buffer, Activity& activity, Since since) noexcept {
+  const Activity::TimedScope scope(activity, queue_id_, owner_, since);
+  if (buffer.sampled_into == nullptr) return call_handler(buffer);
   const Time start = Clock::now();
-  call_handler(buffer, activity);
+  call_handler(buffer);
   record_sample(Clock::now() - start, buffer.sampled_into->handler_time, handler_time_);
   if (!on_strand()) return;
   record_sample(start - buffer.sampled_at, buffer.sampled_into->handoff_delay, handoff_delay_);

@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "runtime/base/access.h"
+#include "runtime/base/probes.h"
 #include "runtime/delivery/backlog.h"
 #include "runtime/delivery/buffer_store.h"
 #include "runtime/delivery/entries_handler.h"
@@ -30,7 +31,7 @@ namespace cqrt::detail {
 class Consumer {
  public:
   /// What a consumer asks of its queue.
-  class Owner {
+  class Owner : public SlowCallListener {
    public:
     /// Has the core look at the queue again. Lock-free, and allocates nothing.
     virtual void notify_core() noexcept = 0;
@@ -64,7 +65,7 @@ class Consumer {
     std::function<void()> function_;
   };
 
-  /// Takes the handler and `on_closed` out of `options`, whose budget must be set. `site` is where
+  /// Takes the handler and `on_closed` out of `options`. `site` is where
   /// the home core has the callbacks run, and `pooled` says whether that is its pool. `with` is
   /// null, or a consumer whose callbacks must never overlap with this one's. `turn_hook` says
   /// whether the core has an `on_turn`.
@@ -75,8 +76,14 @@ class Consumer {
   ~Consumer() { unpin(); }
 
   [[nodiscard]] Owner& owner() const { return owner_; }
-  [[nodiscard]] std::uint64_t queue_id() const { return queue_id_; }
-  [[nodiscard]] unsigned budget() const { return strand_.budget; }
+  [[nodiscard]] const std::uint64_t& queue_id() const { return queue_id_; }
+  [[nodiscard]] unsigned budget() const { return strand_.budget.load(std::memory_order_relaxed); }
+  /// Otherwise it follows the config, and may grow.
+  [[nodiscard]] bool has_own_budget() const { return strand_.own_budget; }
+  /// On the core.
+  void follow_budget(unsigned budget) {
+    if (!has_own_budget()) strand_.budget.store(budget, std::memory_order_relaxed);
+  }
   /// Whether callbacks run in the pool, as those of a queue with waiters may too.
   [[nodiscard]] bool pooled() const { return pooled_; }
   [[nodiscard]] bool parallel() const { return parallel_; }
@@ -97,8 +104,9 @@ class Consumer {
   // On the core, whose `activity` it is. `buffer` is the spare one of its store.
 
   /// Returns whether a Lease has kept the buffer.
-  [[gnu::always_inline]] bool call_inline(BatchBuffer& buffer, Activity& activity) noexcept {
-    handle(buffer, activity);
+  [[gnu::always_inline]] bool call_inline(BatchBuffer& buffer, Activity& activity,
+                                          Since since) noexcept {
+    handle(buffer, activity, since);
     // Relaxed: only the handler, which has returned on this thread, takes the count off zero.
     if (buffer.owners.load(std::memory_order_relaxed) == 0) [[likely]] {
       return false;
@@ -129,7 +137,7 @@ class Consumer {
   void set_source(Source* source) { strand_.source = source; }
   /// Returns whether a Lease has kept the buffer, which is then no longer the caller's.
   bool call_lent(BatchBuffer& buffer, Activity& activity) noexcept {
-    handle(buffer, activity);
+    handle(buffer, activity, Since::poll_only);
     finish_lent();
     // Relaxed, as in call_inline.
     if (buffer.owners.load(std::memory_order_relaxed) == 0) return false;
@@ -144,12 +152,14 @@ class Consumer {
 
   // For the token's holder, if it may run the handler.
 
-  /// The call is timed unless `sampled_into` is null.
-  void call_in_place(FullCursor& cursor, Activity& activity,
-                     BatchHistograms* sampled_into) noexcept {
-    const Activity::Scope scope(activity, queue_id_);
+  /// The call is sampled unless `sampled_into` is null.
+  void call_in_place(FullCursor& cursor, Activity& activity, BatchHistograms* sampled_into,
+                     Since since) noexcept {
+    const Activity::TimedScope scope(activity, queue_id_, owner_, since);
     const Time start = sampled_into != nullptr ? Clock::now() : Time{};
+    probe::handler_start(queue_id_, &cursor);
     entries_->call(cursor);
+    probe::handler_end(queue_id_);
     if (sampled_into == nullptr) return;
     record_sample(Clock::now() - start, sampled_into->handler_time, handler_time_);
   }
@@ -179,25 +189,27 @@ class Consumer {
   [[nodiscard]] bool on_strand() const { return strand_.gate != nullptr; }
   void request_turns() noexcept;
   void unpin() noexcept;
-  [[gnu::always_inline]] void handle(BatchBuffer& buffer, Activity& activity) noexcept {
-    if (buffer.sampled_into == nullptr) [[likely]] {
-      call_handler(buffer, activity);
-    } else {
-      call_handler_timed(buffer, activity);
-    }
-  }
-  [[gnu::always_inline]] void call_handler(BatchBuffer& buffer, Activity& activity) noexcept {
+  [[gnu::always_inline]] void handle(BatchBuffer& buffer, Activity& activity,
+                                     Since since) noexcept {
     if (discarding()) [[unlikely]] {
       return;
     }
+    if (buffer.sampled_into != nullptr || activity.timer.on()) [[unlikely]] {
+      return handle_timed(buffer, activity, since);
+    }
     const Activity::Scope scope(activity, queue_id_);
+    call_handler(buffer);
+  }
+  void handle_timed(BatchBuffer& buffer, Activity& activity, Since since) noexcept;
+  [[gnu::always_inline]] void call_handler(BatchBuffer& buffer) noexcept {
+    probe::handler_start(queue_id_, &buffer);
     try {
       handler_(Access::make<Batch>(buffer.entries.data(), buffer.size()));
     } catch (...) {
       owner_.on_exception("on_completions", parallel_);
     }
+    probe::handler_end(queue_id_);
   }
-  void call_handler_timed(BatchBuffer& buffer, Activity& activity) noexcept;
 
   // The core and the workers read these for every batch.
   Owner& owner_;

@@ -17,10 +17,12 @@ class AckCounter {
  public:
   explicit AckCounter(unsigned flush_at) : flush_at_(flush_at) {}
 
+  void set_flush_at(unsigned events) { flush_at_.store(events, std::memory_order_relaxed); }
+
   /// Counts one event, and flushes when `flush_at` are waiting. Returns whether it made a call.
   bool add(ibv_cq* cq) {
-    // Relaxed, here and in flush: the count guards no data, and each event is taken out once.
-    return pending_.fetch_add(1, std::memory_order_relaxed) + 1 >= flush_at_ && flush(cq);
+    const unsigned pending = pending_.fetch_add(1, std::memory_order_relaxed) + 1;
+    return pending >= flush_at_.load(std::memory_order_relaxed) && flush(cq);
   }
 
   /// Returns whether there was anything to acknowledge.
@@ -31,7 +33,8 @@ class AckCounter {
   }
 
  private:
-  const unsigned flush_at_;
+  // Relaxed: neither guards any data, and each event is taken out once.
+  std::atomic<unsigned> flush_at_;
   std::atomic<unsigned> pending_ = 0;
 };
 

@@ -95,6 +95,7 @@ class Cq {
   [[nodiscard]] int arm(const PollToken& token) const;
   /// Counts an event that was read from the channel, to be acked with others.
   void count_event();
+  void set_ack_batch(unsigned events) { acks_.set_flush_at(events); }
   /// One call at a time. Returns 0 or an errno value.
   int resize(unsigned depth);
   /// Ends the polling, and acks the events that were counted. `handle()` is null from then on.

@@ -155,17 +155,20 @@ int DeviceState::create_cq_on(ibv_comp_channel* channel, unsigned core, int size
   return 0;
 }
 
-void DeviceState::warn_of_polling() {
+void DeviceState::warn_of_polling() noexcept try {
+  if (warned_of_polling_.load()) return;
   warn_once(warned_of_polling_,
             label() +
                 " has no completion events, so the cores that serve it poll without sleeping; set "
                 "`wait: busy` to silence this");
+} catch (const std::bad_alloc&) {
+  // The next call tries again.
 }
 
 void DeviceState::moderate(ibv_cq* cq, const Moderation& moderation) {
   const int error = verbs_.moderate_cq(cq, static_cast<std::uint16_t>(moderation.count),
                                        static_cast<std::uint16_t>(moderation.period.count()));
-  if (error == 0) return;
+  if (error == 0 || moderation == Moderation{}) return;
   std::string cure = "remove `moderation` from the config to silence this";
   if (moderation.period > provider_.longest_moderation) {
     cure = std::string(provider_.name) + " takes a period of at most " +

@@ -58,7 +58,7 @@ class DeviceState {
   /// A CQ is gone. Destroys its channel, unless that is a core's.
   void release_channel(ibv_comp_channel* channel);
   /// Warns, once, that the device has no completion events, so a core that could sleep will not.
-  void warn_of_polling();
+  void warn_of_polling() noexcept;
   /// Warns, once, if the device refuses.
   void moderate(ibv_cq* cq, const Moderation& moderation);
   /// Takes over a CQ that QPs still used when the runtime ended.

@@ -22,26 +22,52 @@ void fields(Is<Histogram> auto& histogram, auto& code) { code(histogram.buckets,
 
 void fields(Is<StuckCallback> auto& stuck, auto& code) { code(stuck.queue, stuck.time); }
 
+void fields(Is<ListedEndpoint> auto& endpoint, auto& code) {
+  auto& stats = endpoint.stats;
+  code(endpoint.name, endpoint.qp_num, stats.sends, stats.post_calls, stats.waits, stats.messages,
+       stats.outstanding, stats.waiting, stats.messages_held);
+}
+
+void fields(Is<ListedReceives> auto& receives, auto& code) {
+  auto& stats = receives.stats;
+  code(receives.id, receives.name, stats.buffers, stats.posted, stats.held, stats.messages,
+       stats.refills, stats.shortages, stats.low_water, stats.running_low);
+}
+
+void fields(Is<SlowCall> auto& call, auto& code) {
+  code(call.queue_id, call.queue, call.thread, call.waited, call.ran, call.ended);
+}
+
+void fields(Is<WorkerStats> auto& worker, auto& code) {
+  code(worker.cpu, worker.working, worker.spinning, worker.asleep, worker.cpu_time, worker.queue_id,
+       worker.queue);
+}
+
 void fields(Is<QueueStats> auto& queue, auto& code) {
   code(queue.id, queue.name, queue.core, queue.completions, queue.errors, queue.events,
        queue.ack_calls, queue.budget_exhaustions, queue.stalls, queue.stalled, queue.ring_fill,
        queue.ring_size, queue.handoff_delay, queue.handler_time);
   // Release 0.1.0 sends no more, and its queues never leave their cores.
   if constexpr (std::same_as<decltype(queue), QueueStats&>) queue.holder_core = queue.core;
-  code(queue.holder, queue.holder_core, queue.loans, queue.moves, queue.cq_wait);
+  code(queue.holder, queue.holder_core, queue.loans, queue.moves, queue.cq_wait, queue.slow_calls,
+       queue.endpoints, queue.busiest_endpoints);
 }
 
 void fields(Is<CoreStats> auto& core, auto& code) {
   code(core.index, core.cpu, core.group, core.working, core.spinning, core.asleep, core.completions,
        core.wakeups, core.empty_wakeups, core.queues, core.hot_queues, core.spin_window,
-       core.batch_size, core.handoff_delay_ns, core.handler_time_ns, core.stuck, core.cq_wait_ns);
+       core.batch_size, core.handoff_delay_ns, core.handler_time_ns, core.stuck);
+  // Release 0.1.0 sends no more.
+  if constexpr (std::same_as<decltype(core), CoreStats&>) core.pool = core.index;
+  code(core.cq_wait_ns, core.pool, core.workers);
 }
 
 void fields(Is<Snapshot> auto& snapshot, auto& code) {
   std::uint64_t spare = 0;  // Release 0.1 sends a number here, which nothing reads.
   auto& stats = snapshot.stats;
   code(snapshot.pid, snapshot.program, snapshot.started, snapshot.uptime, stats.cores, stats.queues,
-       spare, stats.dropped_log_lines, stats.on_event_stuck, stats.log_stuck);
+       spare, stats.dropped_log_lines, stats.on_event_stuck, stats.log_stuck, stats.slow_limit,
+       stats.slow_calls, stats.latest_slow_calls, stats.shared_receives);
 }
 
 template <typename Value>
@@ -61,6 +87,7 @@ class Writer {
     bytes_ += static_cast<char>(number);
   }
   void put(std::chrono::nanoseconds time) { put(static_cast<std::uint64_t>(time.count())); }
+  void put(std::chrono::system_clock::time_point time) { put(time.time_since_epoch()); }
   void put(Holder holder) { put(static_cast<std::uint64_t>(holder)); }
   void put(const std::optional<unsigned>& number) { put(number ? *number + std::uint64_t{1} : 0); }
   void put(const std::string& text) {
@@ -117,6 +144,11 @@ class Reader {
   void get(std::chrono::nanoseconds& time) {
     const auto count = static_cast<std::int64_t>(number());
     time = std::chrono::nanoseconds(count < 0 ? 0 : count);
+  }
+  void get(std::chrono::system_clock::time_point& time) {
+    std::chrono::nanoseconds since_epoch{};
+    get(since_epoch);
+    time = std::chrono::system_clock::time_point(since_epoch);
   }
   void get(Holder& holder) { holder = static_cast<Holder>(number()); }  // Perhaps a later one.
   void get(std::optional<unsigned>& into) {

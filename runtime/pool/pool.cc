@@ -2,7 +2,7 @@
 
 #include <oneapi/tbb/task_arena.h>
 
-#include <utility>
+#include <string>
 
 #include "runtime/base/thread.h"
 
@@ -13,16 +13,17 @@ struct Pool::Arena : tbb::task_arena {
       : tbb::task_arena(static_cast<int>(slots), static_cast<unsigned>(slots)) {}
 };
 
-Pool::Pool(Services& services, std::string name, std::vector<unsigned> cpus, SpinWindow window)
-    : Runner(static_cast<unsigned>(cpus.size())),
-      idle_(cpus.size()),
-      helpers_(cpus.size()),
+Pool::Pool(Services& services, unsigned core, const CorePlan& plan)
+    : Runner(static_cast<unsigned>(plan.workers.size())),
+      idle_(plan.workers.size()),
+      helpers_(plan.workers.size()),
       services_(services),
-      name_(std::move(name)),
-      cpus_(std::move(cpus)),
+      core_(core),
+      tuning_(plan),
+      cpus_(plan.workers),
       arena_(std::make_unique<Arena>(cpus_.size())) {
   while (workers_.size() < cpus_.size()) {
-    workers_.emplace_back(*this, workers_.size(), window, services.watchdog);
+    workers_.emplace_back(*this, workers_.size(), services.watchdog);
   }
   threads_.reserve(cpus_.size());
 }
@@ -32,7 +33,8 @@ Pool::~Pool() { stop(); }
 void Pool::start(const std::function<void(unsigned)>& pin) {
   for (std::size_t worker = 0; worker < cpus_.size(); ++worker) {
     threads_.push_back(start_thread(
-        name_ + "." + std::to_string(worker), {.role = Role::worker, .runtime = &services_},
+        "cqrt-pool" + std::to_string(core_) + "." + std::to_string(worker),
+        {.role = Role::worker, .runtime = &services_},
         [this, &pin, worker] {
           pin(cpus_[worker]);
           arena_->initialize();  // Here, so that the host's thread does not become one of TBB's.
@@ -46,6 +48,13 @@ void Pool::stop() {
   idle_.wake_all();
   for (std::thread& thread : threads_) thread.join();
   threads_.clear();
+}
+
+void Pool::read(CoreStats& into) const {
+  into.pool = core_;
+  for (std::size_t index = 0; index < cpus_.size(); ++index) {
+    workers_[index].read(into.workers.emplace_back(WorkerStats{.cpu = cpus_[index]}));
+  }
 }
 
 void Pool::call_with_helpers(const std::function<void()>& function) {

@@ -4,12 +4,11 @@
 #include <deque>
 #include <functional>
 #include <memory>
-#include <string>
 #include <thread>
 #include <vector>
 
 #include "runtime/base/services.h"
-#include "runtime/base/spin_window.h"
+#include "runtime/config/tuning.h"
 #include "runtime/pool/helpers.h"
 #include "runtime/pool/idle_workers.h"
 #include "runtime/pool/runner.h"
@@ -20,16 +19,24 @@ namespace cqrt::detail {
 /// A oneTBB arena and the pinned workers that live in it. Every slot of the arena is reserved, so
 /// TBB adds no thread of its own and the host's TBB limits do not apply.
 ///
-/// Thread: `start`, `stop` and `workers` from the runtime's owner; the rest from any.
+/// Thread: `start` and `stop` from the runtime's owner; the rest from any.
 class Pool final : public Runner {
  public:
-  Pool(Services& services, std::string name, std::vector<unsigned> cpus, SpinWindow window);
+  /// `core` is the index of the first core that uses it, and `plan` is that core's.
+  Pool(Services& services, unsigned core, const CorePlan& plan);
   ~Pool();
 
   /// Starts the threads, each of which first calls `pin` with its CPU. Throws Error.
   void start(const std::function<void(unsigned)>& pin);
   /// Lets the workers finish what was submitted, and joins them.
   void stop();
+
+  /// One call at a time.
+  void follow(const CorePlan& plan) {
+    if (tuning_.follow(plan)) idle_.wake_all();
+  }
+  /// All but the names of the queues.
+  void read(CoreStats& into) const;
 
   /// See cqrt::parallel.
   static void call_with_helpers(const std::function<void()>& function);
@@ -54,7 +61,8 @@ class Pool final : public Runner {
   Helpers helpers_;
   std::atomic<bool> stopping_ = false;  // seq_cst: see IdleWorkers.
   Services& services_;
-  const std::string name_;
+  const unsigned core_;
+  Tuning tuning_;
   const std::vector<unsigned> cpus_;
   std::unique_ptr<Arena> arena_;
   std::deque<Worker> workers_;

@@ -14,13 +14,14 @@ bool has_concurrent_task(const Strand& strand) {
 bool has_more(const Strand& strand) { return !strand.tasks.empty() || strand.source != nullptr; }
 
 void take_one_budget(Strand& strand, Turn& turn) {
+  const unsigned budget = strand.budget.load(std::memory_order_relaxed);
   for (unsigned cost = 0; !strand.tasks.empty() && !has_concurrent_task(strand);) {
     cost += strand.tasks.front()->cost;
-    if (cost > strand.budget && !turn.tasks.empty()) break;
+    if (cost > budget && !turn.tasks.empty()) break;
     turn.tasks.push(*strand.tasks.pop());
   }
   // No batch is handed over while there is a source, so drawing from it passes none.
-  if (strand.source != nullptr) turn.allowance = strand.budget;
+  if (strand.source != nullptr) turn.allowance = budget;
 }
 
 }  // namespace
@@ -42,6 +43,7 @@ bool RunQueue::advance_within(std::size_t& places, Turn& turn) {
   for (; places != 0 && turn.strand == nullptr && !ready_.empty(); --places) {
     begin(*ready_.pop(), turn);
   }
+  if (turn.strand == ended.strand) turn.ready_at = 0;  // It has only waited for its own call.
   note_whether_ready();
   return turn.strand != nullptr;
 }
@@ -61,12 +63,14 @@ void RunQueue::begin(Strand& strand, Turn& turn) {
   }
   strand.inbox.take_all(strand.tasks);
   turn.core = strand.core;
+  turn.ready_at = strand.ready_at;
 
   if (has_concurrent_task(strand)) {
     turn.strand = &strand;
     turn.concurrent = true;
     turn.tasks.push(*strand.tasks.pop());
     ++strand.running;
+    stamp(strand);
     requeue_or_rest(strand);
     return;
   }
@@ -103,9 +107,13 @@ bool RunQueue::prolong(Turn& turn) {
 void RunQueue::end(const Turn& turn) {
   Strand& strand = *turn.strand;
   if (turn.concurrent) {
-    if (--strand.running == 0 && std::exchange(strand.blocked, false)) ready_.push(strand);
+    if (--strand.running == 0 && std::exchange(strand.blocked, false)) {
+      stamp(strand);
+      ready_.push(strand);
+    }
     return;
   }
+  stamp(strand);
   strand.gate->taken = false;
   while (Strand* const waiting = strand.gate->waiting.pop()) ready_.push(*waiting);
   if (MovableGate* const movable = MovableGate::of(strand)) {

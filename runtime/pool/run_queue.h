@@ -22,6 +22,11 @@ class RunQueue {
       : runner_(runner), several_threads_(threads > 1), balancer_(runner) {}
 
   void add(Strand& strand) { arrivals_.push(strand); }
+  /// These two are for any thread. A strand is stamped when it becomes ready, by whoever has it.
+  void stamp(Strand& strand) const {
+    strand.ready_at = times_waits_.load(std::memory_order_relaxed) ? read_ticks() : 0;
+  }
+  void time_waits(bool on) { times_waits_.store(on, std::memory_order_relaxed); }
 
   /// seq_cst, like `add`: see IdleWorkers.
   [[nodiscard]] bool has_work() const { return !arrivals_.empty() || any_ready_.load(); }
@@ -58,6 +63,7 @@ class RunQueue {
 
   alignas(cache_line) Inbox<Strand> arrivals_;
   std::atomic<bool> any_ready_ = false;
+  std::atomic<bool> times_waits_ = false;  // Relaxed: it guards no data.
   alignas(cache_line) std::mutex mutex_;
   Fifo<Strand> ready_;
   const Runner& runner_;

@@ -7,6 +7,7 @@ namespace cqrt::detail {
 
 void Runner::submit(Strand& strand, StrandTask& task) noexcept {
   if (!strand.inbox.push(task)) return;  // A runner knows of the strand, and will look again.
+  run_queue_.stamp(strand);
   MovableGate* const movable = MovableGate::of(strand);
   (movable == nullptr ? *this : movable->note_strand_awake()).add(strand);
 }

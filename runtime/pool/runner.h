@@ -26,6 +26,8 @@ class Runner {
     wake();
   }
 
+  void time_waits(bool on) { run_queue_.time_waits(on); }
+
   [[nodiscard]] unsigned threads() const { return threads_; }
   /// How many of them have been working lately, on average.
   [[nodiscard]] virtual double working_threads(Time now) const = 0;

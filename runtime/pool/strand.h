@@ -82,15 +82,17 @@ struct Strand {
   }
 
   const unsigned core;
-  const unsigned budget;
+  std::atomic<unsigned> budget;  ///< The home core sets it. Relaxed: it guards no data.
   const std::shared_ptr<Gate> gate;
   Inbox<StrandTask> inbox;  ///< Marked while no runner knows of the strand.
   Fifo<StrandTask> tasks;
   Source* source = nullptr;  ///< While it has one, the strand is always ready.
   Strand* next = nullptr;
-  unsigned running = 0;    ///< Concurrent tasks under way.
-  bool blocked = false;    ///< Its next task waits for those to end.
-  bool pins_gate = false;  ///< It has pinned its MovableGate. Not the runner's: see Consumer::pin.
+  Ticks ready_at = 0;       ///< When it was put in line, or zero if calls were not timed then.
+  unsigned running = 0;     ///< Concurrent tasks under way.
+  bool blocked = false;     ///< Its next task waits for those to end.
+  bool pins_gate = false;   ///< It has pinned its MovableGate. Not the runner's: see Consumer::pin.
+  bool own_budget = false;  ///< It does not follow the config's. Not the runner's either.
 };
 
 }  // namespace cqrt::detail

@@ -12,6 +12,9 @@ namespace cqrt::detail {
 struct Turn {
   [[nodiscard]] bool has_more() const { return !tasks.empty() || allowance != 0; }
 
+  /// Call it when the run queue has given the thread this turn.
+  void begin(Activity& activity) const { activity.timer.begin_turn(activity.calls(), ready_at); }
+
   /// Runs one task, or draws once. There must be more.
   void step(RunnerThread& thread) {
     if (StrandTask* const task = tasks.pop()) {
@@ -31,7 +34,8 @@ struct Turn {
   unsigned core = 0;       ///< The one that the thread works for meanwhile.
   bool concurrent = false;
   bool worked = false;
-  Time began{};  ///< Only behind a MovableGate.
+  Ticks ready_at = 0;  ///< The strand's.
+  Time began{};        ///< Only behind a MovableGate.
   std::shared_ptr<void> strand_owner{};
 };
 

@@ -3,7 +3,9 @@
 #include <oneapi/tbb/task.h>
 #include <oneapi/tbb/task_arena.h>
 #include <oneapi/tbb/task_group.h>
+#include <pthread.h>
 
+#include "runtime/base/probes.h"
 #include "runtime/base/thread.h"
 #include "runtime/pool/pool.h"
 
@@ -20,8 +22,12 @@ Pool*& this_threads_pool() {
 
 }  // namespace
 
-Worker::Worker(Pool& pool, std::size_t index, SpinWindow window, WatchdogSwitch& watchdog)
-    : activity_(watchdog), pool_(pool), index_(index), window_(window), guard_(window.adaptive()) {}
+Worker::Worker(Pool& pool, std::size_t index, WatchdogSwitch& watchdog)
+    : activity_(watchdog),
+      pool_(pool),
+      index_(index),
+      window_(pool.tuning_.wait, pool.tuning_.max_spin),
+      guard_(window_.adaptive()) {}
 
 Pool* Worker::pool_of_this_thread() {
   // A worker that drives a host's core is that core for the time being.
@@ -47,6 +53,10 @@ void Worker::work() {
     } while (prolong_turn() || (!turn_.worked && next_turn()));
   };
 
+  clockid_t cpu_clock = 0;
+  pthread_getcpuclockid(pthread_self(), &cpu_clock);
+  cpu_clock_.store(cpu_clock, std::memory_order_relaxed);
+  account_.enter(TimeAccount::working, Clock::now());
   activity_.wake();
   while (!fork.in_child()) {
     const bool stopping = pool_.stopping_.load();  // Read first, so that it hides no work.
@@ -62,10 +72,27 @@ void Worker::work() {
   }
   if (!fork.in_child()) pool_.helpers_.leave_arena(index_);
   activity_.sleep();
+  account_.enter(TimeAccount::asleep, Clock::now());
+}
+
+void Worker::read(WorkerStats& into) const {
+  account_.read(into);
+  into.queue_id = activity_.subject();
+  const clockid_t clock = cpu_clock_.load(std::memory_order_relaxed);
+  if (timespec time{}; clock != 0 && clock_gettime(clock, &time) == 0) {
+    into.cpu_time = std::chrono::seconds(time.tv_sec) + Duration(time.tv_nsec);
+  }
+}
+
+void Worker::follow_tuning() {
+  if (window_.follow(pool_.tuning_.wait, pool_.tuning_.max_spin)) {
+    guard_ = SpinGuard(window_.adaptive());
+  }
 }
 
 bool Worker::next_turn() {
   if (!pool_.run_queue().advance(turn_)) return false;
+  turn_.begin(activity_);
   this_thread_role().core = turn_.core;
   if (!looking_ && pool_.run_queue().has_work()) pool_.wake();
   return true;
@@ -106,11 +133,14 @@ void Worker::note_work() noexcept {
 void Worker::stop_looking() {
   looking_ = false;
   load_.set_working(true, now_);
+  account_.enter(TimeAccount::working, now_);
   pool_.idle_.stop_looking();
 }
 
 Time Worker::note_idleness() noexcept {
   now_ = Clock::now();
+  activity_.timer.forget();
+  follow_tuning();
   if (looking_) {
     guard_.spin(now_, idle_since_);
     return now_;
@@ -118,6 +148,7 @@ Time Worker::note_idleness() noexcept {
   looking_ = true;
   idle_since_ = now_;
   load_.set_working(false, now_);
+  account_.enter(TimeAccount::spinning, now_);
   pool_.idle_.start_looking();
   return now_;
 }
@@ -144,10 +175,16 @@ void Worker::help() {
 
 void Worker::sleep() {
   activity_.sleep();
-  pool_.idle_.sleep(index_,
-                    [this] { return pool_.has_unseen_work() || pool_.calls_every_worker(); });
+  account_.enter(TimeAccount::asleep, now_);
+  pool_.idle_.sleep(index_, [this] {
+    return pool_.has_unseen_work() || pool_.calls_every_worker() ||
+           !window_.follows(pool_.tuning_.wait, pool_.tuning_.max_spin);
+  });
+  probe::wake();
   activity_.wake();
   now_ = Clock::now();
+  account_.enter(TimeAccount::spinning, now_);
+  follow_tuning();
 }
 
 }  // namespace cqrt::detail

@@ -1,11 +1,16 @@
 #pragma once
 
+#include <cqrt/stats.h>
+
+#include <atomic>
 #include <cstddef>
+#include <ctime>
 
 #include "runtime/base/activity.h"
 #include "runtime/base/load_meter.h"
 #include "runtime/base/spin_guard.h"
 #include "runtime/base/spin_window.h"
+#include "runtime/base/time_account.h"
 #include "runtime/pool/turn.h"
 
 namespace cqrt::detail {
@@ -14,10 +19,10 @@ class Pool;
 
 /// One thread of a pool. It takes turns from the run queue, helps cqrt::parallel, spins or sleeps.
 ///
-/// Thread: its own, but any may read `activity` and `load`.
+/// Thread: its own, but any may call `read`, and read `activity` and `load`.
 class Worker final : public RunnerThread {
  public:
-  Worker(Pool& pool, std::size_t index, SpinWindow window, WatchdogSwitch& watchdog);
+  Worker(Pool& pool, std::size_t index, WatchdogSwitch& watchdog);
 
   /// In the pool's arena. Returns when the pool stops.
   void work();
@@ -26,12 +31,15 @@ class Worker final : public RunnerThread {
 
   Activity& activity() override { return activity_; }
   [[nodiscard]] const LoadMeter& load() const { return load_; }
+  /// All but the CPU and the queue's name.
+  void read(WorkerStats& into) const;
 
  private:
   void note_work() noexcept override;
   Time note_idleness() noexcept override;
   [[nodiscard]] bool crowded() const override { return guard_.crowded(now_); }
 
+  void follow_tuning();
   bool next_turn();
   bool prolong_turn();
   [[nodiscard]] bool one_too_many() const;
@@ -51,6 +59,8 @@ class Worker final : public RunnerThread {
   SpinWindow window_;
   SpinGuard guard_;
   LoadMeter load_;
+  TimeAccount account_{TimeAccount::asleep, Clock::now()};
+  std::atomic<clockid_t> cpu_clock_ = 0;  // Zero until it starts. Relaxed: it guards no data.
 };
 
 }  // namespace cqrt::detail

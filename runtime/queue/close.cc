@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "runtime/base/errors.h"
+#include "runtime/base/probes.h"
 
 namespace cqrt::detail {
 namespace {
@@ -26,6 +27,7 @@ struct Closer::Disposal {
 /// 1. Any thread asks for the close, and the queue takes no new work.
 void Closer::request(QueueState& queue) noexcept {
   if (!queue.lifecycle.request_close()) return;
+  probe::close_start(queue.id());
   queue.home().services().watchdog.close_began();
   queue.notify_core();
 }
@@ -123,6 +125,7 @@ void Closer::finish(const QueuePointer& queue, int error) {
   queue->consumer.drop_callbacks();
   queue->home().note_closed();
   services_->watchdog.close_ended();
+  probe::close_end(queue->id());
   queue->lifecycle.advance(CloseStep::done);
   services_->housekeeping.mailbox().post([this, queue] { registry_.remove(*queue); });
 }

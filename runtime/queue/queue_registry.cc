@@ -35,6 +35,12 @@ std::vector<std::shared_ptr<QueueState>> QueueRegistry::all() const {
   }
 }
 
+std::shared_ptr<QueueState> QueueRegistry::after(std::uint64_t id) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = queues_.upper_bound(id);
+  return found == queues_.end() ? nullptr : found->second;
+}
+
 void QueueRegistry::shut() {
   const std::lock_guard lock(mutex_);
   shut_ = true;

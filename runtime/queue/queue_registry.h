@@ -25,6 +25,8 @@ class QueueRegistry {
   [[nodiscard]] std::shared_ptr<QueueState> find(std::uint64_t id) const;
   /// Oldest first.
   [[nodiscard]] std::vector<std::shared_ptr<QueueState>> all() const;
+  /// The oldest queue with a greater id, or null. Walking by this needs no memory.
+  [[nodiscard]] std::shared_ptr<QueueState> after(std::uint64_t id) const;
 
   void shut();
   bool wait_until_empty(Duration timeout) const;

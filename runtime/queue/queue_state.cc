@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <cerrno>
 #include <climits>
+#include <new>
 #include <utility>
 
 #include "runtime/base/errors.h"
-#include "runtime/base/text.h"
 #include "runtime/delivery/callback_scope.h"
 #include "runtime/queue/close.h"
 #include "runtime/queue/queue_timers.h"
@@ -19,7 +19,9 @@ struct QueueState::Extras {
 
   QueueTimers timers;
   std::function<void()> closer;
-  std::atomic<bool> has_closer = false;  // seq_cst: the store shows `closer` to whoever loads it.
+  std::function<void(QueueStats&)> lister;
+  std::atomic<bool> cqrts_own = false;  // seq_cst: the store shows those two to whoever loads it.
+  std::atomic<std::uint64_t> slow_calls = 0;  // seq_cst, though it guards no data.
 };
 
 QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool pooled,
@@ -34,15 +36,12 @@ QueueState::QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool po
 
 QueueState::~QueueState() { delete extras_.load(); }
 
-std::string QueueState::label_for(std::uint64_t id, const std::string& name) {
-  return "queue " + (name.empty() ? "#" + std::to_string(id) : quote(name));
-}
-
 void QueueState::create_cq(const std::shared_ptr<DeviceState>& device, unsigned depth,
                            bool own_channel, bool timestamps) {
   EntriesHandler* const entries = consumer.entries();
   // Entries keep their slots until the handler returns, and what it posts may complete before that.
-  const unsigned range = std::min({depth, consumer.budget(), BatchBuffer::capacity});
+  const unsigned greatest_budget = consumer.has_own_budget() ? consumer.budget() : UINT_MAX;
+  const unsigned range = std::min({depth, greatest_budget, BatchBuffer::capacity});
   const bool in_place = entries != nullptr &&
                         device->provider().extended_poll != ExtendedPoll::unusable &&
                         (consumer.ring_size() == 0 || consumer.can_borrow()) &&
@@ -75,7 +74,21 @@ QueueStats QueueState::stats() const {
       stats.holder = Holder::pool;
     }
   }
+  if (const Extras* const extras = extras_.load()) {
+    stats.slow_calls = extras->slow_calls;
+    // A child may have copied a held mutex.
+    if (extras->cqrts_own && !in_child()) extras->lister(stats);
+  }
   return stats;
+}
+
+void QueueState::on_slow_call(CallTimes times) noexcept {
+  try {
+    ++extras().slow_calls;
+  } catch (const std::bad_alloc&) {
+    // The runtime's own count still has it.
+  }
+  home_->services().slow_calls.report(id(), name_, times);
 }
 
 void QueueState::notify_core() noexcept {
@@ -134,9 +147,11 @@ void QueueState::detach_timers() {
   if (Extras* const extras = extras_.load()) extras->timers.detach();
 }
 
-void QueueState::leave_close_to(std::function<void()> closer) {
+void QueueState::make_cqrts_own(std::function<void()> closer,
+                                std::function<void(QueueStats&)> lister) {
   extras().closer = std::move(closer);
-  extras().has_closer = true;
+  extras().lister = std::move(lister);
+  extras().cqrts_own = true;
 }
 
 void QueueState::close() noexcept {
@@ -145,7 +160,7 @@ void QueueState::close() noexcept {
 
 bool QueueState::is_cqrts_own() const {
   const Extras* const extras = extras_.load();
-  return extras != nullptr && extras->has_closer;
+  return extras != nullptr && extras->cqrts_own;
 }
 
 void QueueState::retain_waiters() noexcept {

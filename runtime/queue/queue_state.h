@@ -9,6 +9,7 @@
 #include <string>
 #include <system_error>
 
+#include "runtime/base/text.h"
 #include "runtime/delivery/consumer.h"
 #include "runtime/device/cq.h"
 #include "runtime/queue/home_core.h"
@@ -29,8 +30,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
                          public CqListener,
                          private Mail {
  public:
-  /// The budget in `options` must be set. `pooled` says whether the callbacks run in the core's
-  /// pool. The CQ has yet to be created.
+  /// `pooled` says whether the callbacks run in the core's pool. The CQ has yet to be created.
   QueueState(std::uint64_t id, std::shared_ptr<HomeCore> home, bool pooled, QueueOptions options,
              unsigned ack_batch);
   ~QueueState();
@@ -38,8 +38,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   [[nodiscard]] std::uint64_t id() const { return consumer.queue_id(); }
   [[nodiscard]] const std::string& name() const { return name_; }
   /// "queue 'NAME'", for messages.
-  [[nodiscard]] std::string label() const { return label_for(id(), name_); }
-  static std::string label_for(std::uint64_t id, const std::string& name);
+  [[nodiscard]] std::string label() const { return queue_label(id(), name_); }
   [[nodiscard]] HomeCore& home() const { return *home_; }
   [[nodiscard]] QueueStats stats() const;
   [[nodiscard]] bool in_place() const { return range() != 0; }
@@ -68,8 +67,9 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   /// On the core, when the queue leaves it.
   void detach_timers();
   /// For a queue of cqrt's own, which must end its QPs first: has a close by the host or by the
-  /// Runtime call `closer`, which then calls Closer::request in its own time. Call it once.
-  void leave_close_to(std::function<void()> closer);
+  /// Runtime call `closer`, which then calls Closer::request in its own time. `stats` lists the
+  /// endpoints with `lister`. Call it once.
+  void make_cqrts_own(std::function<void()> closer, std::function<void(QueueStats&)> lister);
   /// The close that the host or the Runtime asks for.
   void close() noexcept;
 
@@ -106,6 +106,7 @@ class QueueState final : public std::enable_shared_from_this<QueueState>,
   void request_turn() noexcept override { home_->request_turn(); }
   void deliver() noexcept override;  // The mail that notify_core sends.
   void on_exception(const char* thrower, bool others_running) noexcept override;
+  void on_slow_call(CallTimes times) noexcept override;
   void on_unread_entries() noexcept override;
   void on_fault_event(const DeviceEvent& event) override;
   void on_death(const DeviceEvents& device) override;

@@ -113,7 +113,7 @@ std::shared_ptr<void> QueueTimers::run(Activity& activity) noexcept {
 /// The callback may destroy the timer.
 void QueueTimers::fire(const TimerNode& timer, Activity& activity) noexcept {
   {
-    const Activity::Scope watched(activity, queue_.id());
+    const Activity::TimedScope watched(activity, queue_.id(), queue_.consumer.owner());
     const CallbackScope scope(queue_.consumer);
     try {
       timer.callback();

@@ -19,6 +19,7 @@ Watchdog::Watchdog(Services& services, const QueueRegistry& registry, Duration l
     : services_(services),
       registry_(registry),
       limit_(limit),
+      next_limit_(limit),
       threads_{{.activity = &services.events.activity(), .kind = Kind::events},
                {.activity = &services.log.activity(), .kind = Kind::log}} {}
 
@@ -27,15 +28,36 @@ void Watchdog::watch(const Activity& activity, std::optional<unsigned> core) {
       {.activity = &activity, .kind = core ? Kind::core : Kind::worker, .core = core.value_or(0)});
 }
 
+void Watchdog::set_limit(Duration limit) noexcept {
+  if (next_limit_.exchange(limit) != limit && !mailed_.exchange(true)) {
+    services_.housekeeping.mailbox().send(*this);
+  }
+}
+
+void Watchdog::deliver() noexcept {
+  mailed_.exchange(false);
+  limit_ = next_limit_;
+  for (Thread& thread : threads_) thread.report_at = limit_;
+  {
+    const std::lock_guard lock(stuck_mutex_);
+    stuck_.clear();
+  }
+  if (!started_) return;
+  services_.housekeeping.timers().cancel(next_look_);
+  look();
+}
+
 // A host may outlive a shortage of memory, which therefore costs only reports.
 
 void Watchdog::start() noexcept {
+  started_ = true;
   Duration period = chore_ ? chore_period : Duration::max();
   if (limit_ > Duration::zero()) period = std::clamp(limit_ / 4, shortest_period, period);
   if (period == Duration::max()) return;
   try {
-    services_.housekeeping.timers().after(period, [this] { look(); });
+    next_look_ = services_.housekeeping.timers().after(period, [this] { look(); });
   } catch (const std::bad_alloc&) {
+    started_ = false;
     services_.watchdog.turn_off();  // The next thread that wakes tries again.
   }
 }
@@ -57,6 +79,7 @@ void Watchdog::look() noexcept {
   }
 
   if (called || !runtime_idle()) return start();
+  started_ = false;
   services_.watchdog.turn_off();
   if (!runtime_idle()) services_.watchdog.turn_on();  // A thread woke, and saw it still on.
 }

@@ -2,6 +2,7 @@
 
 #include <cqrt/stats.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <mutex>
@@ -20,12 +21,15 @@ namespace cqrt::detail {
 /// Reports callbacks that are stuck and closes that are waiting, while they still are. Each is
 /// logged when it passes the limit, and again whenever its time has doubled.
 ///
-/// Thread: the housekeeping thread's; `watch` and `add_chore` before that starts, and `read` from
-/// any.
-class Watchdog {
+/// Thread: the housekeeping thread's; `watch` and `add_chore` before that starts, and `set_limit`
+/// and `read` from any.
+class Watchdog final : private Mail {
  public:
   /// A zero limit turns the reports off.
   Watchdog(Services& services, const QueueRegistry& registry, Duration limit);
+
+  /// Allocates nothing.
+  void set_limit(Duration limit) noexcept;
 
   /// `core` is empty for a worker.
   void watch(const Activity& activity, std::optional<unsigned> core);
@@ -58,6 +62,7 @@ class Watchdog {
 
   /// No thread that runs callbacks is awake, and no queue is closing.
   [[nodiscard]] bool runtime_idle() const;
+  void deliver() noexcept override;  // The mail that set_limit sends.
   void look() noexcept;
   void look_for_stuck(Time now);
   void look_at(Thread& thread, Time now, std::vector<Stuck>& stuck);
@@ -67,7 +72,12 @@ class Watchdog {
 
   Services& services_;
   const QueueRegistry& registry_;
-  const Duration limit_;
+  Duration limit_;
+  // seq_cst, against the exchange in deliver: either that has yet to read, or the mail goes again.
+  std::atomic<Duration> next_limit_;
+  std::atomic<bool> mailed_ = false;
+  bool started_ = false;  // It has not turned its switch off since.
+  Timers::Id next_look_{};
   std::function<void()> chore_;
   Time chore_due_{};
   std::vector<Thread> threads_;

@@ -26,8 +26,7 @@ Retirement::Retirement(Retirements& all, RetireRequest request)
       request_(std::move(request)),
       releasing_(!request_.done),
       drain_(all, request_.qp, [this] { advance(); }),
-      time_left_(request_.limit),
-      warn_after_(all.stall_limit > Duration::zero() ? all.stall_limit : Duration::max()) {
+      time_left_(request_.limit) {
   queues_.reserve(2);
 }
 
@@ -223,7 +222,11 @@ void Retirement::tick() {
 }
 
 void Retirement::warn_if_held_up(Time now) {
-  if (stage_ == Stage::concluded || now - began_ < warn_after_) return;
+  const Duration limit = all_.stall_limit;
+  if (stage_ == Stage::concluded || limit == Duration::zero() ||
+      now - began_ < std::max(warn_after_, limit)) {
+    return;
+  }
   for (const QpQueue& each : queues_) {
     const bool undrained = each.has_undrained_entries();
     if (!undrained && !each.paused_by_leases()) continue;

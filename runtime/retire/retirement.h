@@ -77,7 +77,7 @@ class Retirement final : public std::enable_shared_from_this<Retirement>, privat
   Duration tick_length_{};
   Time began_{};
   Time last_tick_{};
-  Duration warn_after_;
+  Duration warn_after_{};
   Timers::Id timer_{};
   int error_ = 0;
   bool provider_cannot_confirm_ = false;

@@ -91,7 +91,7 @@ void Retirements::forget_if_unused(std::uint64_t queue) {
 }
 
 void Retirements::warn(const std::string& text) {
-  if (const Time now = Clock::now(); now - warnings_began_ >= stall_limit) {
+  if (const Time now = Clock::now(); now - warnings_began_ >= stall_limit.load()) {
     warnings_began_ = now;
     warnings_ = 0;
   }

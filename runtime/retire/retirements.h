@@ -2,6 +2,7 @@
 
 #include <infiniband/verbs.h>
 
+#include <atomic>
 #include <cstdint>
 #include <functional>
 #include <list>
@@ -78,7 +79,7 @@ class Retirements {
 
   [[nodiscard]] Reactor& reactor() const { return services_->housekeeping; }
 
-  const Duration stall_limit;
+  std::atomic<Duration> stall_limit;  ///< For any thread. seq_cst, though it guards no data.
 
  private:
   struct Marker {

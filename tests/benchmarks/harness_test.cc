@@ -461,7 +461,7 @@ TEST(TargetsTest, AllNameCasesAndSubjectsThatTheTourRuns) {
       }
     }
   }
-  EXPECT_EQ(judge_targets(report).size(), 59);
+  EXPECT_EQ(judge_targets(report).size(), 61);
 }
 
 TEST(TableTest, ShowsMediansWithTheirSpreadAndTheReasonForASkip) {

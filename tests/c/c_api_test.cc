@@ -672,9 +672,10 @@ TEST_F(CApiTest, AConfigBuiltInCodeKeepsEveryFieldAndStartsARuntime) {
   cqrt_config_clear_entries(config);
   EXPECT_EQ(cqrt_config_entry_count(config), 0U);
 
-  const cqrt_settings settings{sizeof(settings), "soft",      CQRT_SET(2),           CQRT_SET(0),
-                               CQRT_SET(5),      CQRT_SET(6), CQRT_SET(4),           CQRT_SET(1),
-                               CQRT_SET(8),      CQRT_SET(9), CQRT_SET(500'000'000), ""};
+  const cqrt_settings settings{
+      sizeof(settings),      "soft",      CQRT_SET(2),          CQRT_SET(0), CQRT_SET(5),
+      CQRT_SET(6),           CQRT_SET(4), CQRT_SET(1),          CQRT_SET(8), CQRT_SET(9),
+      CQRT_SET(500'000'000), "",          CQRT_SET(400'000'000)};
   ASSERT_OK(cqrt_config_set(config, &settings));
   const cqrt_settings half_bad{
       .struct_size = sizeof(half_bad), .device = "other", .budget = CQRT_SET(-1)};
@@ -831,6 +832,40 @@ TEST_F(CApiTest, ReleaseDestroysTheQpAfterItsLastCompletionAndThenCallsBack) {
 
   ASSERT_TRUE(ids.reaches(3));
   EXPECT_EQ(ids.all(), (std::vector<std::uint64_t>{1, 2, 3}));
+}
+
+TEST_F(CApiTest, ALimitThatIsSetLiveReportsASlowCallAndASnapshotHasItAndItsWorker) {
+  const auto on_slow = [](void* user, const cqrt_slow_call* call) {
+    of(user).texts.add(std::string(call->queue) + " on " + call->thread);
+  };
+  start("{cores: [{workers: 1}], log_level: error}", {.user = this, .on_slow = on_slow});
+  open_soft();
+  ASSERT_OK(create({.on_completions = record, .name = "disk"}));
+  cqrt_settings settings{.struct_size = sizeof(settings), .slow_limit_ns = CQRT_SET(1)};
+  ASSERT_OK(cqrt_config_set(config, &settings));
+  ASSERT_OK(cqrt_runtime_reconfigure(runtime, config));
+  complete(1);
+  ASSERT_TRUE(texts.reaches(1));
+  EXPECT_EQ(texts.at(0), "disk on cqrt-pool0.0");
+  cqrt_config_clear_entries(config);
+  EXPECT_TRUE(fails(cqrt_runtime_reconfigure(runtime, config), EINVAL, "'cores'"));
+  EXPECT_EQ(cqrt_runtime_reconfigure(runtime, nullptr), -EINVAL);
+
+  cqrt_stats* stats = nullptr;
+  ASSERT_OK(cqrt_stats_create(runtime, &stats));
+  cqrt_runtime_stats all{.struct_size = sizeof(all)};
+  cqrt_slow_call call{.struct_size = sizeof(call)};
+  cqrt_worker_stats worker{.struct_size = sizeof(worker)};
+  EXPECT_OK(cqrt_stats_get_runtime(stats, &all));
+  EXPECT_OK(cqrt_stats_get_slow_call(stats, 0, &call));
+  EXPECT_OK(cqrt_stats_get_worker(stats, 0, 0, &worker));
+  EXPECT_EQ(all.slow_limit_ns, 1);
+  EXPECT_EQ(all.slow_calls, 1U);
+  EXPECT_STREQ(call.queue, "disk");
+  EXPECT_GT(call.ran_ns, 0);
+  EXPECT_GT(worker.working_ns, 0);
+  EXPECT_EQ(cqrt_stats_get_worker(stats, 0, 1, &worker), -EINVAL);
+  cqrt_stats_destroy(stats);
 }
 
 TEST_F(CApiTest, TheRuntimesStatsShowAStuckOnEvent) {

@@ -229,6 +229,28 @@ TEST_F(CConnectionsTest, AMessageThatIsNotKeptGoesBackWhenItsCallbackReturns) {
   EXPECT_EQ(server.stats().messages_held, 0U);
 }
 
+TEST_F(CConnectionsTest, ASnapshotListsEndpointsAndSrqs) {
+  start();
+  share_receives();
+  connect({.on_message = End::keep, .name = "server", .shared_receives = receives});
+  ASSERT_OK(send(requests[0]));
+  ASSERT_TRUE(runs_until([&] { return server.messages == 1 && requests[0].completions == 1; }));
+  cqrt_stats* stats = nullptr;
+  ASSERT_OK(cqrt_stats_create(runtime, &stats));
+  cqrt_message_drop(&server.kept);
+
+  cqrt_endpoint_stats busiest{.struct_size = sizeof(busiest)};
+  EXPECT_OK(cqrt_stats_get_endpoint(stats, 0, 0, &busiest));
+  EXPECT_STREQ(busiest.name, "server");
+  EXPECT_EQ(busiest.messages_held, 1U);
+  cqrt_shared_receives_stats srq{.struct_size = sizeof(srq)};
+  EXPECT_OK(cqrt_stats_get_shared_receives(stats, 0, &srq));
+  EXPECT_EQ(srq.low_water, 63U);
+  EXPECT_EQ(cqrt_stats_get_endpoint(stats, 0, 8, &busiest), -EINVAL);
+  EXPECT_EQ(cqrt_stats_get_shared_receives(stats, 1, &srq), -EINVAL);
+  cqrt_stats_destroy(stats);
+}
+
 TEST_F(CConnectionsTest, AKeptMessageHoldsItsBufferUntilAnotherThreadDropsACopy) {
   start();
   share_receives();

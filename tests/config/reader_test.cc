@@ -470,6 +470,7 @@ TEST_F(FormatTest, TheDefaultsInTheJsonSchemaAndTheManualAreTheRealOnes) {
   EXPECT_EQ(make_plan(xeon(), stated).cores, make_plan(xeon(), {}).cores);
   EXPECT_EQ(stated.log_level, Config{}.log_level);
   EXPECT_EQ(stated.stall_limit, Config{}.stall_limit);
+  EXPECT_EQ(stated.slow_limit, Config{}.slow_limit);
 }
 
 TEST_F(FormatTest, TheJsonSchemasExamplesOfCpuListsFitItsPatternAndAreRead) {
@@ -491,6 +492,7 @@ TEST_F(FormatTest, TheManualGivesTheRangeOfEachDuration) {
   EXPECT_EQ(row(levels[0], "max_spin").at(2), text(schema::max_spin));
   EXPECT_EQ(row(levels[1], "max_spin").at(2), text(schema::max_spin));
   EXPECT_EQ(row(levels[0], "stall_limit").at(2), text(schema::stall_limit));
+  EXPECT_EQ(row(levels[0], "slow_limit").at(2), text(schema::slow_limit));
   EXPECT_EQ(row(levels[2], "period").at(2), text(schema::moderation_period));
 }
 

@@ -355,6 +355,43 @@ TEST(SharedReceivesTest, ClosingOneQueueEndsItsQpsFirstAndCostsTheSrqNothing) {
   EXPECT_TRUE(holder.reaches(4));
 }
 
+TEST(SharedReceivesTest, TheStatisticsListTheBusiestEndpointsAndKeepTheLowWaterMark) {
+  Site site;
+  const SharedReceives receives = site.receives(16);
+  Holder holder;
+  const auto reader = [&](const char* name) {
+    return site.connect({},
+                        {.name = name, .shared_receives = receives, .on_message = holder.keeper()});
+  };
+  const auto listed = [&] { return site.rig.runtime->stats().shared_receives.at(0); };
+  for (unsigned idle = 0; idle < 10; ++idle) reader("idle");
+  const Connection modest = reader("modest");
+  const Connection greedy = reader("greedy");
+  EXPECT_EQ(listed().stats.low_water, 16U);
+  for (unsigned count = 0; count < 15; ++count) {
+    ASSERT_FALSE(site.send(count < 3 ? modest.near : greedy.near, 0));
+  }
+  ASSERT_TRUE(holder.reaches(15));
+  ASSERT_EQ(site.statuses(15), Statuses(15, IBV_WC_SUCCESS));
+  ASSERT_TRUE(eventually([&] { return listed().stats.running_low && listed().stats.posted == 1; }));
+
+  const QueueStats queue = greedy.far.queue().stats();
+  ASSERT_EQ(queue.busiest_endpoints.size(), std::min(queue.endpoints, 8U));
+  EXPECT_EQ(queue.busiest_endpoints[0].name, "greedy");
+  EXPECT_EQ(queue.busiest_endpoints[0].qp_num, greedy.far.qp()->qp_num);
+  EXPECT_EQ(queue.busiest_endpoints[0].stats.messages_held, 12U);
+  unsigned endpoints = 0;
+  for (const QueueStats& each : site.rig.runtime->stats().queues) endpoints += each.endpoints;
+  EXPECT_EQ(endpoints, 24U);
+
+  holder.take();
+  EXPECT_TRUE(eventually([&] { return !listed().stats.running_low; }));
+  EXPECT_EQ(listed().name, "inbox");
+  EXPECT_EQ(listed().stats.low_water, 1U);
+  static_cast<void>(site.receives(4));
+  EXPECT_EQ(site.rig.runtime->stats().shared_receives.size(), 1U) << "the second has ended";
+}
+
 TEST(OwnReceivesTest, ABufferThatAnotherThreadDropsIsPostedWhileItsCallbackStillRuns) {
   Site site(like(""));
   Holder holder;

@@ -15,13 +15,13 @@ expect() {
 
 # Few queues, since each takes the emulated kernel milliseconds. With no --device it must take the
 # first real one, and find the GID.
-build/cqrt bench rate acks pool latency idle queues fair wait cores skew forkjoin crowded \
+build/cqrt bench rate acks pool slow latency idle queues fair wait cores skew forkjoin crowded \
   ops rpc churn memory endpoints --seconds 0.05 --repeats 1 --json \
   --case gap=5ms,queues=8,total=20,waiters=4,n=2,clients=4,endpoints=8 >"$results"
 expect "the device, labelled as Soft-RoCE" \
   ".device == \"$device\" and (.device_note | contains(\"Soft-RoCE\"))"
-expect "all 17 of those scenarios, and no skip" \
-  '([.results[].scenario] | unique | length) == 17 and .skipped == []'
+expect "all 18 of those scenarios, and no skip" \
+  '([.results[].scenario] | unique | length) == 18 and .skipped == []'
 expect "nothing lost, duplicated or failed" 'all(.results[]; .lost + .duplicated + .failed == 0)'
 # A generator that got no CPU in time says so in a note.
 expect "messages from every subject" 'all(.results[]; .completions > 0 or .notes != [])'

@@ -1,3 +1,4 @@
+#include <cqrt/connections.h>
 #include <cqrt/prometheus.h>
 #include <gtest/gtest.h>
 #include <prometheus/text_serializer.h>
@@ -68,23 +69,42 @@ TEST_F(PrometheusTest, ARunningRuntimeOffersEveryFamily) {
   rig.soft->complete(queues.back().cq(), failed);
   ASSERT_TRUE(eventually([&] { return handled == names.size() * 5 + 1; }));
   const StuckQueue stuck(rig, "slow\n\xff");
+  const std::unique_ptr<ibv_pd, int (*)(ibv_pd*)> pd(testing::alloc_pd(rig.device.context()),
+                                                     testing::dealloc_pd);
+  const SharedReceives receives(rig.device, pd.get(), {.buffers = 8, .name = "in\xff"});
 
   const unsigned fds = open_fds();
   const PrometheusCollector collector(*rig.runtime);
   const Scrape scrape(collector);
 
   EXPECT_EQ(open_fds(), fds);
-  EXPECT_EQ(scrape.families, 35U);
+  EXPECT_EQ(scrape.families, 50U);
   EXPECT_EQ(scrape.of_queue("completions_total", "twin"), 11);
   EXPECT_EQ(scrape.of_queue("completions_total", "(other)"), 5);
   EXPECT_TRUE(mentions(
       scrape.text,
       {"cqrt_queue_errors_total{queue=\"twin\",status=\"transport retry counter exceeded\"} 1",
-       R"(cqrt_stuck_callback_seconds{core="0",queue="slow\\x0a\\xff"})"}));
+       R"(cqrt_stuck_callback_seconds{core="0",queue="slow\\x0a\\xff"})",
+       R"(cqrt_srq_low_water_buffers{srq="1",name="in\\xff"} 8)",
+       R"(cqrt_queue_failures_total{queue="twin"} 1)", R"(,queue="slow\\x0a\\xff"} 1)"}));
   // NOLINTNEXTLINE(concurrency-mt-unsafe): nothing changes the environment.
   if (const char* const file = std::getenv("CQRT_TEST_METRICS_FILE")) {
     std::ofstream(file) << scrape.text;
   }
+}
+
+TEST_F(PrometheusTest, ASharedPoolsWorkersComeOnceAndNoEndpointHasASeries) {
+  const std::vector<WorkerStats> workers = {
+      {.cpu = 3, .working = 2s, .queue_id = 7, .queue = "has no label"}};
+  stats.cores = {{.index = 0, .workers = workers}, {.index = 1, .workers = workers}};
+  stats.queues = {{.id = 1, .name = "q", .endpoints = 5, .busiest_endpoints = {{"client-1"}}}};
+  const Scrape scrape(collector_with());
+
+  const std::string labels = R"({pool="0",worker="0",cpu="3")";
+  EXPECT_EQ(scrape.series.at("cqrt_worker_time_seconds_total" + labels + ",state=\"working\"}"), 2);
+  EXPECT_EQ(scrape.series.at("cqrt_worker_running" + labels + ",queue=\"(other)\"}"), 1);
+  EXPECT_EQ(scrape.of_queue("endpoints", "q"), 5);
+  EXPECT_EQ(scrape.text.find("client-1"), std::string::npos);
 }
 
 TEST_F(PrometheusTest, TimesAreSecondsAndBucketsAreCumulative) {

@@ -127,25 +127,46 @@ TEST(WireTest, CarriesEveryField) {
   sent.stats.dropped_log_lines = 12;
   sent.stats.on_event_stuck = 13ns;
   sent.stats.log_stuck = 14ns;
+  sent.stats.cores[0].pool = 20;
+  sent.stats.cores[0].workers = {{21, 22ns, 23ns, 24ns, 25ns, 26, "w"}};
+  sent.stats.queues[0].slow_calls = 27;
+  sent.stats.queues[0].endpoints = 28;
+  sent.stats.queues[0].busiest_endpoints = {{"e", 29, {30, 31, 32, 33, 34, 35, 36}}};
+  sent.stats.slow_limit = 37ns;
+  sent.stats.slow_calls = 38;
+  sent.stats.latest_slow_calls = {{39, "q", "t", 40ns, 41ns, std::chrono::system_clock::now()}};
+  sent.stats.shared_receives = {{42, "r", {43, 44, 45, 46, 47, 48, 49, true}}};
 
   const Snapshot got = detail::decode(detail::encode(sent));
 
   // A field that stats.h gains fails to compile here, until the wire carries it too.
   const auto core = [](const Snapshot& snapshot) {
-    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q] = snapshot.stats.cores.at(0);
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s] =
+        snapshot.stats.cores.at(0);
+    const auto& [t, u, v, w, x, y, z] = s.at(0);
     return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m.buckets, m.sum, n.buckets, n.sum,
-                      o.buckets, o.sum, p.at(0).queue, p.at(0).time, q.buckets, q.sum);
+                      o.buckets, o.sum, p.at(0).queue, p.at(0).time, q.buckets, q.sum, r, t, u, v,
+                      w, x, y, z);
   };
   const auto queue = [](const Snapshot& snapshot) {
-    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s] =
+    const auto& [a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, v] =
         snapshot.stats.queues.at(0);
-    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s);
+    const auto& [w, x, y] = v.at(0);
+    const auto& [y1, y2, y3, y4, y5, y6, y7] = y;
+    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u, w, x, y1, y2,
+                      y3, y4, y5, y6, y7);
+  };
+  const auto rest = [](const Snapshot& snapshot) {
+    const auto& [cores, queues, a, b, c, d, e, calls, receives] = snapshot.stats;
+    const auto& [f, g, h, i, j, k] = calls.at(0);
+    const auto& [l, m, srq] = receives.at(0);
+    const auto& [n, o, p, q, r, s, t, u] = srq;
+    return std::tuple(a, b, c, d, e, f, g, h, i, j, k, l, m, n, o, p, q, r, s, t, u);
   };
   EXPECT_TRUE(core(got) == core(sent));
   EXPECT_TRUE(queue(got) == queue(sent));
-  const auto& [cores, queues, dropped, on_event_stuck, log_stuck] = got.stats;
-  EXPECT_TRUE(dropped == 12 && on_event_stuck == 13ns && log_stuck == 14ns);
-  EXPECT_FALSE(cores.at(1).cpu);
+  EXPECT_TRUE(rest(got) == rest(sent));
+  EXPECT_FALSE(got.stats.cores.at(1).cpu);
   EXPECT_TRUE(got.pid == 7 && got.program == "d" && got.started == 8ns && got.uptime == 9ns);
 }
 
@@ -158,14 +179,14 @@ std::string message(const std::string& record) {
 /// The message for a snapshot that is empty but for one queue, whose fields are these bytes.
 std::string message_with_queue(const std::string& record) {
   return message(std::string(5, '\0') + '\1' + static_cast<char>(record.size()) + record +
-                 std::string(4, '\0'));
+                 std::string(8, '\0'));
 }
 
 /// What release 0.1.0 sends for the queue "q" on core 3, which has the id 1.
 std::string released_queue() { return "\1\1q\3" + std::string(11, '\0'); }
 
 TEST(WireTest, AVersionHasFixedBytesAndMayGainOrLackFieldsAtTheEnd) {
-  const std::string whole("\xac\2\1d\3\4\0\0\0\0\0\0", 12);
+  const std::string whole = "\xac\2\1d\3\4" + std::string(10, '\0');
 
   EXPECT_EQ(detail::encode({300, "d", 3ns, 4ns, {}}), message(whole));
   EXPECT_EQ(detail::decode(message(whole + "later")).uptime, 4ns);
@@ -184,7 +205,7 @@ TEST(WireTest, TheHolderComesAfterAllThatAReleasedReaderKnows) {
                          .moves = 6,
                          .cq_wait = 7ns};
   EXPECT_EQ(detail::encode({.stats = {.queues = {queue}}}),
-            message_with_queue(released_queue() + "\1\4\5\6\7"));
+            message_with_queue(released_queue() + "\1\4\5\6\7" + std::string(3, '\0')));
 }
 
 TEST(WireTest, AReleasedDaemonsQueueIsHeldByItsOwnCore) {
@@ -195,7 +216,8 @@ TEST(WireTest, AReleasedDaemonsQueueIsHeldByItsOwnCore) {
 }
 
 TEST(WireTest, AHolderThatOnlyALaterDaemonKnowsIsNoError) {
-  const Snapshot got = detail::decode(message_with_queue(released_queue() + "\x09\4\5\6later"));
+  const Snapshot got = detail::decode(
+      message_with_queue(released_queue() + "\x09\4\5\6" + std::string(4, '\0') + "later"));
   EXPECT_EQ(static_cast<int>(got.stats.queues.at(0).holder), 9);
   EXPECT_EQ(got.stats.queues.at(0).moves, 6U);
 }

@@ -71,7 +71,15 @@ Stats awkward_stats(unsigned cores) {
     core.group = names[core.index % names.size()];
     core.working = core.spinning = 1s;
     if (core.index % 3 == 0) core.stuck = {{core.group, 2s}};
+    core.pool = core.index;
+    core.workers = {{.working = 1s, .queue_id = 1, .queue = core.group}};
   }
+  for (const std::string& name : names) {
+    stats.latest_slow_calls.push_back({.queue_id = 1, .queue = name, .thread = name, .ran = 1h});
+    stats.queues[0].busiest_endpoints.push_back({.name = name, .stats = {.waiting = UINT_MAX}});
+    stats.shared_receives.push_back({.name = name, .stats = {.running_low = true}});
+  }
+  stats.slow_calls = UINT64_MAX;
   return stats;
 }
 
@@ -84,8 +92,8 @@ TEST(ReportTest, RatesCoverTheTimeBetweenTwoSnapshotsAsQueuesComeAndGo) {
   after.stats.queues = {{.id = 2, .completions = 50}, {.id = 3, .completions = 20}};
 
   const Report report = top::compare(&before, after);
-  EXPECT_EQ(report.cores.at(0).working, 0.5);
-  EXPECT_EQ(report.cores.at(0).spinning, 0.25);
+  EXPECT_EQ(report.cores.at(0).time.working, 0.5);
+  EXPECT_EQ(report.cores.at(0).time.spinning, 0.25);
   EXPECT_EQ(report.cores.at(0).completion_rate, 15);
   EXPECT_EQ(report.queues.at(0).completion_rate, 5);
   EXPECT_EQ(report.queues.at(1).completion_rate, 10);
@@ -95,6 +103,59 @@ TEST(ReportTest, RatesCoverTheTimeBetweenTwoSnapshotsAsQueuesComeAndGo) {
 
   after.started = 1s;
   EXPECT_EQ(top::compare(&before, after).interval, 12s) << "another runtime starts from zero";
+}
+
+/// One core with four workers, a slow call, an SRQ and two endpoints, after that many seconds.
+Snapshot troubled(unsigned seconds) {
+  const auto time = seconds * 1000ms;
+  Stats stats = made_up_stats(1, 30);
+  stats.cores[0].workers = {
+      {.cpu = 4, .working = time, .cpu_time = time / 50, .queue_id = 1, .queue = "disk"},
+      {.cpu = 5, .working = time, .cpu_time = time, .queue_id = 2},
+      {.cpu = 6, .working = time / 4, .spinning = time / 4, .asleep = time / 2},
+      {.cpu = 7, .asleep = time}};
+  stats.slow_limit = 10ms;
+  stats.slow_calls = 9;
+  stats.latest_slow_calls.assign(8, {.queue_id = 2, .queue = "victim", .waited = 390ms});
+  stats.latest_slow_calls.push_back({.queue_id = 1, .queue = "culprit", .ran = 400ms});
+  stats.queues[0].endpoints = 2;
+  stats.queues[0].busiest_endpoints = {
+      {"busy", 1, {.sends = seconds * std::uint64_t{100}, .outstanding = 16}},
+      {"deaf", 2, {.sends = 50, .outstanding = 8, .waiting = 3, .messages_held = 2}}};
+  stats.shared_receives = {{1, "inbox", {.buffers = 64, .low_water = 3, .running_low = true}}};
+  return {.program = "d", .uptime = time, .stats = stats};
+}
+
+TEST(ScreenTest, ASmallTerminalTellsEachTroubleFromTheOthers) {
+  const Snapshot before = troubled(1);
+  const std::string screen = drawn(top::compare(&before, troubled(2)), {.width = 80, .height = 24});
+  EXPECT_TRUE(mentions(screen, {"BUSIEST OF 4", "2% BLOCKED   disk", "100% SATURATED #2"}));
+  EXPECT_TRUE(mentions(screen, {"SLOW CALLS: 9, limit 10.0ms", "culprit", "400ms", "390ms",
+                                "SRQ inbox  LOW", "low water 3", "Queues by rate: 4 of 30"}));
+  EXPECT_LT(screen.find("deaf"), screen.find("NO PROGRESS"));
+  EXPECT_LT(screen.rfind("NO PROGRESS"), screen.find("busy"));
+}
+
+TEST(JsonTest, HasWorkersSlowCallsEndpointsAndSrqsThatHaveComeOverTheWire) {
+  const Snapshot before = troubled(1);
+  std::ostringstream out;
+  top::write_json(out, top::compare(&before, detail::decode(detail::encode(troubled(2)))),
+                  Order::name, 1);
+  const json report = json::parse(out.str());
+  EXPECT_EQ(report["cores"][0]["workers"][0]["on_cpu_percent"], 2);
+  EXPECT_EQ(report["cores"][0]["workers"][0]["queue"], "disk");
+  EXPECT_EQ(report["cores"][0]["workers"][2], json::parse(R"({
+      "index": 2, "cpu": 6, "working_percent": 25, "spinning_percent": 25, "asleep_percent": 50,
+      "working_ns": 500000000, "spinning_ns": 500000000, "asleep_ns": 1000000000,
+      "on_cpu_percent": 0, "cpu_time_ns": 0, "queue": null, "queue_id": null})"));
+  EXPECT_EQ(report["latest_slow_calls"][8], json::parse(R"({"queue": "culprit", "queue_id": 1,
+      "thread": "", "waited_ns": 0, "ran_ns": 400000000, "ended_unix_ns": 0})"));
+  EXPECT_EQ(report["queues"][0]["busiest_endpoints"][1], json::parse(R"({
+      "name": "deaf", "qp_num": 2, "outstanding": 8, "waiting": 3, "messages_held": 2,
+      "sends": 50, "messages": 0, "no_progress": true})"));
+  EXPECT_EQ(report["shared_receives"][0], json::parse(R"({
+      "id": 1, "name": "inbox", "buffers": 64, "posted": 0, "held": 0, "low_water": 3,
+      "running_low": true, "shortages": 0, "messages": 0})"));
 }
 
 TEST(ReportTest, EachOrderPutsItsOwnQueueFirst) {
@@ -328,6 +389,7 @@ TEST(JsonTest, HasThePromisedFields) {
   EXPECT_EQ(json::parse(out.str()).dump(), json::parse(R"({
     "pid": 0, "program": "d", "uptime_ns": 1000000000, "interval_ns": 1000000000, "queue_count": 1,
     "dropped_log_lines": 12, "on_event_stuck_ns": 13, "log_stuck_ns": 14,
+    "slow_limit_ns": 0, "slow_calls": 0, "latest_slow_calls": [], "shared_receives": [],
     "cores": [{
       "index": 0, "cpu": 3, "group": "fast", "stalled": true,
       "stuck": [{"queue": "disk", "time_ns": 2000000000}, {"queue": null, "time_ns": 1000000000}],
@@ -338,13 +400,14 @@ TEST(JsonTest, HasThePromisedFields) {
       "pool_queues": 1, "waiter_queues": 0,
       "spin_window_ns": 50000, "batch_size": {"buckets": [1, 2], "sum": 3},
       "handoff_delay_ns": {"buckets": [4], "sum": 5}, "handler_time_ns": {"buckets": [6], "sum": 7},
-      "cq_wait_ns": {"buckets": [8], "sum": 9}}],
+      "cq_wait_ns": {"buckets": [8], "sum": 9}, "pool": 0, "workers": []}],
     "queues": [{
       "id": 9, "name": "disk", "core": 0, "completions_per_second": 40.0, "completions": 40,
       "errors": [{"status": 5, "text": "Work Request Flushed Error", "count": 3}],
       "events": 4, "ack_calls": 5, "budget_exhaustions": 6, "stalls": 7, "stalled": true,
       "waiting": false, "ring_fill": 8, "ring_size": 16, "handoff_delay_ns": 10, "handler_time_ns": 11,
-      "holder": "pool", "holder_core": 0, "loans": 17, "moves": 18, "cq_wait_ns": 19}]})")
+      "holder": "pool", "holder_core": 0, "loans": 17, "moves": 18, "cq_wait_ns": 19,
+      "slow_calls": 0, "endpoints": 0, "busiest_endpoints": []}]})")
                                                .dump());
 }
 

@@ -87,6 +87,13 @@ TEST(PropertyTest, RandomStepsKeepEveryGuaranteeOnTheChosenDevice) {
   expect_guarantees({.device = environment("CQRT_TEST_DEVICE", "soft"), .seed = 3}, 4);
 }
 
+TEST(PropertyTest, SettingsThatKeepChangingBreakNoGuarantee) {
+  const Report report = expect_guarantees(
+      {.device = environment("CQRT_TEST_DEVICE", "soft"), .seed = 4, .reconfigures = true},
+      environment("CQRT_TEST_GUEST", "") == "1" ? 2 : 12);
+  EXPECT_GE(report[Count::reconfigurations], 3U);
+}
+
 /// The names of the report's counts of lending that are zero.
 std::set<std::string> lending_not_met(const Report& report) {
   std::set<std::string> names;

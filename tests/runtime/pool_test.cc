@@ -175,8 +175,10 @@ TEST_P(FallingAsleep, NoHandOffIsMissed) {
   Latch blocked;
   FunctionTask blocker([&] { blocked.wait(); });
   FunctionTask task([&] { ++done; });
-  detail::Pool pool(services, "test", std::vector<unsigned>(GetParam().workers),
-                    detail::SpinWindow(GetParam().wait, max_spin));
+  detail::Pool pool(services, 0,
+                    {.wait = GetParam().wait,
+                     .max_spin = max_spin,
+                     .workers = std::vector<unsigned>(GetParam().workers)});
   pool.start([](unsigned) {});
   if (GetParam().workers > 1) {
     pool.submit(blocked_strand, blocker);

@@ -88,6 +88,7 @@ Config with_settings(Config config, const cqrt_settings& from) {
   config.moderation = read_moderation(from, config.moderation);
   config.stall_limit =
       read_time(from.stall_limit_ns, "stall_limit_ns").value_or(config.stall_limit);
+  config.slow_limit = read_time(from.slow_limit_ns, "slow_limit_ns").value_or(config.slow_limit);
   return config;
 }
 
@@ -162,7 +163,8 @@ int cqrt_config_get(const cqrt_config* config, cqrt_settings* settings) {
                          .moderation_count = count_of(from.moderation),
                          .moderation_period_us = period_of(from.moderation),
                          .stall_limit_ns = field_of(from.stall_limit),
-                         .stats_socket = from.stats_socket.c_str()},
+                         .stats_socket = from.stats_socket.c_str(),
+                         .slow_limit_ns = field_of(from.slow_limit)},
                         settings, "settings");
   });
 }

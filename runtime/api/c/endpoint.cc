@@ -121,18 +121,3 @@ void cqrt_endpoint_shutdown(const cqrt_endpoint* endpoint, int64_t linger_ns) {
 void cqrt_endpoint_close(const cqrt_endpoint* endpoint) {
   if (endpoint != nullptr) endpoint->endpoint.close();
 }
-
-int cqrt_endpoint_get_stats(const cqrt_endpoint* endpoint, cqrt_endpoint_stats* out) {
-  return guarded(__func__, [&] {
-    const EndpointStats from = required(endpoint, "endpoint")->endpoint.stats();
-    return write_struct({.struct_size = 0,
-                         .sends = from.sends,
-                         .post_calls = from.post_calls,
-                         .waits = from.waits,
-                         .messages = from.messages,
-                         .outstanding = from.outstanding,
-                         .waiting = from.waiting,
-                         .messages_held = from.messages_held},
-                        out, "out");
-  });
-}

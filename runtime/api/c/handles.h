@@ -55,6 +55,16 @@ inline cqrt_device_event to_c(const DeviceEvent& event) {
           .wq = event.wq};
 }
 
+inline cqrt_slow_call to_c(const SlowCall& call) {
+  return {.struct_size = sizeof(cqrt_slow_call),
+          .queue_id = call.queue_id,
+          .queue = call.queue.c_str(),
+          .thread = call.thread.c_str(),
+          .waited_ns = call.waited.count(),
+          .ran_ns = call.ran.count(),
+          .ended_ns = std::chrono::nanoseconds(call.ended.time_since_epoch()).count()};
+}
+
 /// Calls `use` with a `const cqrt_error*` that is valid during the call.
 template <typename Use>
 void with_c_error(const Error& error, const Use& use) {

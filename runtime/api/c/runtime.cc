@@ -43,6 +43,12 @@ RuntimeOptions read_options(const cqrt_runtime_options& from) {
       hook(user, static_cast<cqrt_log_level>(level), std::string(line).c_str());
     };
   }
+  if (const auto hook = from.on_slow) {
+    options.on_slow = [=](const SlowCall& call) {
+      const cqrt_slow_call copy = to_c(call);
+      hook(user, &copy);
+    };
+  }
   return options;
 }
 
@@ -95,6 +101,13 @@ int cqrt_runtime_create(const cqrt_config* config, const cqrt_runtime_options* o
 }
 
 void cqrt_runtime_destroy(cqrt_runtime* runtime) { delete runtime; }
+
+int cqrt_runtime_reconfigure(cqrt_runtime* runtime, const cqrt_config* config) {
+  return guarded(__func__, [&] {
+    required(runtime, "runtime")->runtime.reconfigure(required(config, "config")->config);
+    return 0;
+  });
+}
 
 size_t cqrt_runtime_core_count(const cqrt_runtime* runtime) {
   return runtime != nullptr ? runtime->runtime.cores().size() : 0;

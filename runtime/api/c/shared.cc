@@ -70,18 +70,3 @@ int cqrt_shared_receives_create(const cqrt_device* device, ibv_pd* pd,
 }
 
 void cqrt_shared_receives_release(cqrt_shared_receives* receives) { delete receives; }
-
-int cqrt_shared_receives_get_stats(const cqrt_shared_receives* receives,
-                                   cqrt_shared_receives_stats* out) {
-  return guarded(__func__, [&] {
-    const SharedReceivesStats from = required(receives, "receives")->receives.stats();
-    return write_struct({.struct_size = 0,
-                         .buffers = from.buffers,
-                         .posted = from.posted,
-                         .held = from.held,
-                         .messages = from.messages,
-                         .refills = from.refills,
-                         .shortages = from.shortages},
-                        out, "out");
-  });
-}

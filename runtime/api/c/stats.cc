@@ -4,6 +4,7 @@
 #include <span>
 
 #include "runtime/api/c/arguments.h"
+#include "runtime/api/c/connection_handles.h"
 #include "runtime/api/c/handles.h"
 
 using namespace cqrt;
@@ -39,11 +40,50 @@ int write_queue(const QueueStats& from, const std::string& lasting_name, cqrt_qu
                          .holder_core = from.holder_core,
                          .loans = from.loans,
                          .moves = from.moves,
-                         .cq_wait_ns = from.cq_wait.count()};
+                         .cq_wait_ns = from.cq_wait.count(),
+                         .slow_calls = from.slow_calls,
+                         .endpoints = from.endpoints,
+                         .busiest_endpoint_count = from.busiest_endpoints.size()};
   for (const auto& [status, count] : from.errors) {
     stats.errors[std::min<unsigned>(status, CQRT_STATUS_SLOTS - 1)] += count;
   }
   return write_struct(stats, out, "out");
+}
+
+int write_endpoint(const EndpointStats& from, const char* name, std::uint32_t qp_num,
+                   cqrt_endpoint_stats* out) {
+  return write_struct({.struct_size = 0,
+                       .sends = from.sends,
+                       .post_calls = from.post_calls,
+                       .waits = from.waits,
+                       .messages = from.messages,
+                       .outstanding = from.outstanding,
+                       .waiting = from.waiting,
+                       .messages_held = from.messages_held,
+                       .name = name,
+                       .qp_num = qp_num},
+                      out, "out");
+}
+
+int write_receives(const SharedReceivesStats& from, const char* name, std::uint64_t id,
+                   cqrt_shared_receives_stats* out) {
+  return write_struct({.struct_size = 0,
+                       .buffers = from.buffers,
+                       .posted = from.posted,
+                       .held = from.held,
+                       .messages = from.messages,
+                       .refills = from.refills,
+                       .shortages = from.shortages,
+                       .low_water = from.low_water,
+                       .running_low = from.running_low ? 1U : 0U,
+                       .name = name,
+                       .id = id},
+                      out, "out");
+}
+
+template <typename Item>
+const Item& item_at(const std::vector<Item>& list, std::size_t index, const char* name = "index") {
+  return list[index_below(index, list.size(), name)];
 }
 
 cqrt_histogram histogram_of(const Histogram& from) {
@@ -51,8 +91,7 @@ cqrt_histogram histogram_of(const Histogram& from) {
 }
 
 const CoreStats& core_at(const cqrt_stats* stats, std::size_t index, const char* name) {
-  const auto& cores = required(stats, "stats")->stats.cores;
-  return cores[index_below(index, cores.size(), name)];
+  return item_at(required(stats, "stats")->stats.cores, index, name);
 }
 
 }  // namespace
@@ -61,6 +100,19 @@ int cqrt_queue_get_stats(const cqrt_queue* queue, cqrt_queue_stats* out) {
   return guarded(__func__, [&] {
     const QueueRef& ref = required(queue, "queue")->ref;
     return write_queue(ref.stats(), ref.name(), out);
+  });
+}
+
+int cqrt_endpoint_get_stats(const cqrt_endpoint* endpoint, cqrt_endpoint_stats* out) {
+  return guarded(__func__, [&] {
+    return write_endpoint(required(endpoint, "endpoint")->endpoint.stats(), "", 0, out);
+  });
+}
+
+int cqrt_shared_receives_get_stats(const cqrt_shared_receives* receives,
+                                   cqrt_shared_receives_stats* out) {
+  return guarded(__func__, [&] {
+    return write_receives(required(receives, "receives")->receives.stats(), "", 0, out);
   });
 }
 
@@ -85,7 +137,11 @@ int cqrt_stats_get_runtime(const cqrt_stats* stats, cqrt_runtime_stats* out) {
     return write_struct({.struct_size = 0,
                          .dropped_log_lines = from.dropped_log_lines,
                          .on_event_stuck_ns = from.on_event_stuck.count(),
-                         .log_stuck_ns = from.log_stuck.count()},
+                         .log_stuck_ns = from.log_stuck.count(),
+                         .slow_limit_ns = from.slow_limit.count(),
+                         .slow_calls = from.slow_calls,
+                         .latest_slow_call_count = from.latest_slow_calls.size(),
+                         .shared_receives_count = from.shared_receives.size()},
                         out, "out");
   });
 }
@@ -110,15 +166,16 @@ int cqrt_stats_get_core(const cqrt_stats* stats, size_t index, cqrt_core_stats* 
                          .handoff_delay_ns = histogram_of(from.handoff_delay_ns),
                          .handler_time_ns = histogram_of(from.handler_time_ns),
                          .stuck_count = from.stuck.size(),
-                         .cq_wait_ns = histogram_of(from.cq_wait_ns)},
+                         .cq_wait_ns = histogram_of(from.cq_wait_ns),
+                         .pool = from.pool,
+                         .worker_count = from.workers.size()},
                         out, "out");
   });
 }
 
 int cqrt_stats_get_queue(const cqrt_stats* stats, size_t index, cqrt_queue_stats* out) {
   return guarded(__func__, [&] {
-    const auto& queues = required(stats, "stats")->stats.queues;
-    const QueueStats& from = queues[index_below(index, queues.size(), "index")];
+    const QueueStats& from = item_at(required(stats, "stats")->stats.queues, index);
     return write_queue(from, from.name, out);
   });
 }
@@ -126,9 +183,48 @@ int cqrt_stats_get_queue(const cqrt_stats* stats, size_t index, cqrt_queue_stats
 int cqrt_stats_get_stuck(const cqrt_stats* stats, size_t core, size_t index,
                          cqrt_stuck_callback* out) {
   return guarded(__func__, [&] {
-    const auto& stuck = core_at(stats, core, "core").stuck;
-    const StuckCallback& from = stuck[index_below(index, stuck.size(), "index")];
+    const StuckCallback& from = item_at(core_at(stats, core, "core").stuck, index);
     return write_struct(
         {.struct_size = 0, .queue = from.queue.c_str(), .time_ns = from.time.count()}, out, "out");
+  });
+}
+
+int cqrt_stats_get_worker(const cqrt_stats* stats, size_t core, size_t index,
+                          cqrt_worker_stats* out) {
+  return guarded(__func__, [&] {
+    const WorkerStats& from = item_at(core_at(stats, core, "core").workers, index);
+    return write_struct({.struct_size = 0,
+                         .cpu = from.cpu,
+                         .working_ns = from.working.count(),
+                         .spinning_ns = from.spinning.count(),
+                         .asleep_ns = from.asleep.count(),
+                         .cpu_time_ns = from.cpu_time.count(),
+                         .queue_id = from.queue_id,
+                         .queue = from.queue.c_str()},
+                        out, "out");
+  });
+}
+
+int cqrt_stats_get_endpoint(const cqrt_stats* stats, size_t queue, size_t index,
+                            cqrt_endpoint_stats* out) {
+  return guarded(__func__, [&] {
+    const QueueStats& home = item_at(required(stats, "stats")->stats.queues, queue, "queue");
+    const ListedEndpoint& from = item_at(home.busiest_endpoints, index);
+    return write_endpoint(from.stats, from.name.c_str(), from.qp_num, out);
+  });
+}
+
+int cqrt_stats_get_slow_call(const cqrt_stats* stats, size_t index, cqrt_slow_call* out) {
+  return guarded(__func__, [&] {
+    return write_struct(to_c(item_at(required(stats, "stats")->stats.latest_slow_calls, index)),
+                        out, "out");
+  });
+}
+
+int cqrt_stats_get_shared_receives(const cqrt_stats* stats, size_t index,
+                                   cqrt_shared_receives_stats* out) {
+  return guarded(__func__, [&] {
+    const ListedReceives& from = item_at(required(stats, "stats")->stats.shared_receives, index);
+    return write_receives(from.stats, from.name.c_str(), from.id, out);
   });
 }

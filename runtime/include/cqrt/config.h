@@ -83,6 +83,9 @@ struct Config {
   std::shared_ptr<const detail::ConfigSource> source{};
   /// A list stands for those of its CPUs that the cgroup's cpuset holds.
   std::variant<AllowedCpus, std::vector<unsigned>> allowed_cpus = AllowedCpus::mask;
+  /// Every callback of a queue or a running core that waits and runs for longer in all is reported
+  /// as slow, once it has returned. Zero turns that off.
+  std::chrono::nanoseconds slow_limit{};
 
   /// Reads a YAML file, or only its top-level key `section`. Throws an Error that lists every
   /// fault with its line and column.

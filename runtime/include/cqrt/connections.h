@@ -86,16 +86,7 @@ class Message {
 struct SharedReceivesOptions {
   unsigned buffers = 4096;
   unsigned size = 4096;  ///< Of each buffer. A longer message closes the endpoint that it came to.
-  std::string name{};    ///< For logs and errors.
-};
-
-struct SharedReceivesStats {
-  unsigned buffers = 0;
-  unsigned posted = 0;  ///< In the SRQ, or filled and not yet handled.
-  unsigned held = 0;    ///< By Messages. The buffers that are neither posted nor held are spare.
-  std::uint64_t messages = 0;
-  std::uint64_t refills = 0;    ///< Calls of ibv_post_srq_recv.
-  std::uint64_t shortages = 0;  ///< Times that the SRQ has run low.
+  std::string name{};    ///< For logs, errors and statistics.
 };
 
 /// An SRQ and its registered memory. It refills itself, in lists, as Messages are dropped. If it

@@ -35,7 +35,7 @@ extern "C" {
 #endif
 
 #define CQRT_VERSION_MAJOR 0
-#define CQRT_VERSION_MINOR 1
+#define CQRT_VERSION_MINOR 2
 #define CQRT_VERSION_PATCH 0
 
 typedef struct cqrt_config cqrt_config;
@@ -62,7 +62,7 @@ typedef struct cqrt_optional {
 
 typedef void (*cqrt_callback)(void* user);
 
-/// The version of the loaded library, such as "0.1.0". Thread: any. Lifetime: static.
+/// The version of the loaded library, such as "0.2.0". Thread: any. Lifetime: static.
 const char* cqrt_version(void);
 
 /// The text of this thread's latest failure: the object, the cause and the cure. Never NULL.
@@ -100,6 +100,7 @@ typedef struct cqrt_settings {
   cqrt_optional moderation_period_us;
   cqrt_optional stall_limit_ns;
   const char* stats_socket;
+  cqrt_optional slow_limit_ns;
 } cqrt_settings;
 
 /// One entry under `cores`.
@@ -146,6 +147,21 @@ int cqrt_config_get_entry(const cqrt_config* config, size_t index, cqrt_core_ent
 
 // Runtime: owns the threads, completion channels and CQs.
 
+/// A call of a handler or another callback that waited and ran for longer than the config's
+/// `slow_limit` in all.
+typedef struct cqrt_slow_call {
+  size_t struct_size;
+  uint64_t queue_id;   ///< Zero for a core's post, timer, watch or hook.
+  const char* queue;   ///< The queue's name.
+  const char* thread;  ///< The name of the thread that ran it, such as "cqrt-pool0.1".
+  /// For how long its queue stood in line for that thread, behind other queues. It is zero unless
+  /// the queue is pooled or movable, and does not count the queue's own earlier calls. The entries
+  /// of a lent queue may have arrived during that time, and so have waited less.
+  int64_t waited_ns;
+  int64_t ran_ns;
+  int64_t ended_ns;  ///< Since 1970, by CLOCK_REALTIME.
+} cqrt_slow_call;
+
 /// Lifetime: `user` is in use until cqrt_runtime_destroy returns, or cqrt_runtime_create fails.
 typedef struct cqrt_runtime_options {
   size_t struct_size;
@@ -167,6 +183,10 @@ typedef struct cqrt_runtime_options {
   /// Gets the log lines in place of standard error, one at a time, on the log thread. A line has no
   /// newline, is valid only during the call, and may contain '%'.
   void (*on_log)(void* user, enum cqrt_log_level level, const char* line);
+  /// Gets every slow call, in place of a log line. It runs on the thread that made the call, as the
+  /// last part of that call and under its rules, so it may run on several threads at once. `call`
+  /// is valid until it returns.
+  void (*on_slow)(void* user, const cqrt_slow_call* call);
 } cqrt_runtime_options;
 
 /// Starts and pins the threads. `config` and `options` may be NULL. `*runtime` is stored first, so
@@ -179,6 +199,12 @@ int cqrt_runtime_create(const cqrt_config* config, const cqrt_runtime_options* o
 ///
 /// Thread: any but the runtime's own. There it would wait for itself, so it aborts the process.
 void cqrt_runtime_destroy(cqrt_runtime* runtime);
+
+/// Takes `wait`, `max_spin`, `budget`, `ack_batch`, `moderation`, `log_level`, `stall_limit` and
+/// `slow_limit` from `config`, for open queues too, and waits for no core. If `config` is faulty,
+/// or differs from the first one in any other key, this changes nothing, and the error names the
+/// keys.
+int cqrt_runtime_reconfigure(cqrt_runtime* runtime, const cqrt_config* config);
 
 size_t cqrt_runtime_core_count(const cqrt_runtime* runtime);
 /// Returns NULL if there is no such core. Lifetime: the pointer is valid until the runtime is
@@ -758,6 +784,9 @@ typedef struct cqrt_queue_stats {
   uint64_t loans;            ///< Times that it was lent to a pool or to waiters.
   uint64_t moves;            ///< Times that a movable queue went to another core, or came home.
   int64_t cq_wait_ns;  ///< From completion to poll: a moving average. Zero without timestamps.
+  uint64_t slow_calls;
+  uint64_t endpoints;             ///< Zero unless it is one of the queues of a cqrt_shared_queues.
+  size_t busiest_endpoint_count;  ///< For cqrt_stats_get_endpoint.
 } cqrt_queue_stats;
 
 /// Taken from a sample of each queue's batches. Bucket i counts the values up to 2^i that fit no
@@ -787,7 +816,22 @@ typedef struct cqrt_core_stats {
   cqrt_histogram handler_time_ns;
   size_t stuck_count;         ///< For cqrt_stats_get_stuck.
   cqrt_histogram cq_wait_ns;  ///< Queues with timestamps only.
+  /// The first of the cores that share its workers, which all list them. Otherwise it is `index`.
+  size_t pool;
+  size_t worker_count;  ///< For cqrt_stats_get_worker.
 } cqrt_core_stats;
+
+typedef struct cqrt_worker_stats {
+  size_t struct_size;
+  uint64_t cpu;
+  int64_t working_ns;  ///< This includes time for which a callback blocks.
+  int64_t spinning_ns;
+  int64_t asleep_ns;
+  /// What the kernel has given it. Time awake beyond this was spent blocked, or waiting for a CPU.
+  int64_t cpu_time_ns;
+  uint64_t queue_id;  ///< The queue whose callback it is running now, or zero.
+  const char* queue;  ///< That queue's name.
+} cqrt_worker_stats;
 
 /// A callback that has held its thread for longer than the config's `stall_limit`, and still does.
 typedef struct cqrt_stuck_callback {
@@ -799,9 +843,13 @@ typedef struct cqrt_stuck_callback {
 /// What belongs to no core and no queue.
 typedef struct cqrt_runtime_stats {
   size_t struct_size;
-  uint64_t dropped_log_lines;  ///< They came faster than the log's sink took them.
-  int64_t on_event_stuck_ns;   ///< For how long a call has been stuck, or zero if none is.
-  int64_t log_stuck_ns;        ///< The same for `on_log`, or a write to standard error.
+  uint64_t dropped_log_lines;     ///< They came faster than the log's sink took them.
+  int64_t on_event_stuck_ns;      ///< For how long a call has been stuck, or zero if none is.
+  int64_t log_stuck_ns;           ///< The same for `on_log`, or a write to standard error.
+  int64_t slow_limit_ns;          ///< The one in force, or zero if it is off.
+  uint64_t slow_calls;            ///< Those of closed queues and of cores included.
+  size_t latest_slow_call_count;  ///< For cqrt_stats_get_slow_call.
+  size_t shared_receives_count;   ///< For cqrt_stats_get_shared_receives.
 } cqrt_runtime_stats;
 
 /// "Sends" are the requests of the send queue, reads and writes included.
@@ -814,6 +862,8 @@ typedef struct cqrt_endpoint_stats {
   uint64_t outstanding;    ///< Sends that the device has now.
   uint64_t waiting;        ///< Sends that wait for room now.
   uint64_t messages_held;  ///< Messages that have not been dropped yet.
+  const char* name;        ///< This and the next are set only by cqrt_stats_get_endpoint.
+  uint64_t qp_num;
 } cqrt_endpoint_stats;
 
 typedef struct cqrt_shared_receives_stats {
@@ -822,8 +872,12 @@ typedef struct cqrt_shared_receives_stats {
   uint64_t posted;  ///< In the SRQ, or filled and not yet handled.
   uint64_t held;    ///< By messages. The buffers that are neither posted nor held are spare.
   uint64_t messages;
-  uint64_t refills;    ///< Calls of ibv_post_srq_recv.
-  uint64_t shortages;  ///< Times that the SRQ has run low.
+  uint64_t refills;      ///< Calls of ibv_post_srq_recv.
+  uint64_t shortages;    ///< Times that the SRQ has run low.
+  uint64_t low_water;    ///< The fewest receives that it has been known to hold.
+  uint64_t running_low;  ///< 1 if a shortage has begun, and it is not yet half full again.
+  const char* name;      ///< This and the next are set only by cqrt_stats_get_shared_receives.
+  uint64_t id;
 } cqrt_shared_receives_stats;
 
 int cqrt_queue_get_stats(const cqrt_queue* queue, cqrt_queue_stats* out);
@@ -841,6 +895,17 @@ int cqrt_stats_get_core(const cqrt_stats* stats, size_t index, cqrt_core_stats* 
 int cqrt_stats_get_queue(const cqrt_stats* stats, size_t index, cqrt_queue_stats* out);
 int cqrt_stats_get_stuck(const cqrt_stats* stats, size_t core, size_t index,
                          cqrt_stuck_callback* out);
+/// Worker M of a core whose `pool` is N is the thread "cqrt-poolN.M".
+int cqrt_stats_get_worker(const cqrt_stats* stats, size_t core, size_t index,
+                          cqrt_worker_stats* out);
+/// Gives one of a queue's busiest endpoints: those with the most sends outstanding or waiting and
+/// messages held. `queue` is the queue's index in the snapshot.
+int cqrt_stats_get_endpoint(const cqrt_stats* stats, size_t queue, size_t index,
+                            cqrt_endpoint_stats* out);
+/// The newest comes first.
+int cqrt_stats_get_slow_call(const cqrt_stats* stats, size_t index, cqrt_slow_call* out);
+int cqrt_stats_get_shared_receives(const cqrt_stats* stats, size_t index,
+                                   cqrt_shared_receives_stats* out);
 
 #ifdef __cplusplus
 }

@@ -114,18 +114,6 @@ class OperationQueue {
   Queue queue_;
 };
 
-/// A snapshot of an endpoint. "Sends" are the requests of its send queue, reads and writes
-/// included.
-struct EndpointStats {
-  std::uint64_t sends = 0;       ///< Given to the device so far.
-  std::uint64_t post_calls = 0;  ///< The calls of ibv_post_send that this took.
-  std::uint64_t waits = 0;     ///< Times that the send queue was full, so that sends began to wait.
-  std::uint64_t messages = 0;  ///< Given to `on_message` so far.
-  unsigned outstanding = 0;    ///< Sends that the device has now.
-  unsigned waiting = 0;        ///< Sends that wait for room now.
-  unsigned messages_held = 0;  ///< Messages that have not been dropped yet.
-};
-
 /// A QP and its outstanding Operations. It owns the QP, since only the owner can stop the device
 /// from using the buffers of a request whose completion will never come.
 ///

@@ -170,15 +170,50 @@ class Holdings {
   std::uint64_t away_ = 0;
 };
 
+inline void add_times(Families& to, const char* name, const char* help, const Labels& labels,
+                      const auto& thread) {
+  to.counter(name, help, with(labels, "state", "working"), seconds(thread.working));
+  to.counter(name, help, with(labels, "state", "spinning"), seconds(thread.spinning));
+  to.counter(name, help, with(labels, "state", "asleep"), seconds(thread.asleep));
+}
+
+/// `queue` is the label of the queue that it runs now.
+inline void add_worker(Families& to, const CoreStats& core, std::size_t index,
+                       const std::string& queue) {
+  const WorkerStats& worker = core.workers[index];
+  const Labels labels = {{"pool", std::to_string(core.pool)},
+                         {"worker", std::to_string(index)},
+                         {"cpu", std::to_string(worker.cpu)}};
+  add_times(to, "worker_time_seconds_total", "Time that the worker has spent in each state.",
+            labels, worker);
+  to.counter("worker_cpu_seconds_total", "CPU time that the kernel has given the worker.", labels,
+             seconds(worker.cpu_time));
+  if (worker.queue_id == 0) return;
+  to.gauge("worker_running", "1 for the queue whose callback the worker is running now.",
+           with(labels, "queue", queue.c_str()), 1);
+}
+
+inline void add_receives(Families& to, const ListedReceives& receives) {
+  const SharedReceivesStats& stats = receives.stats;
+  const Labels labels = {{"srq", std::to_string(receives.id)},
+                         {"name", label_value(receives.name)}};
+  to.gauge("srq_buffers", "Buffers of the SRQ.", labels, stats.buffers);
+  to.gauge("srq_posted_buffers", "Those that are posted, or filled and not yet handled.", labels,
+           stats.posted);
+  to.gauge("srq_held_buffers", "Those that messages hold.", labels, stats.held);
+  to.gauge("srq_low_water_buffers", "The fewest that it has been known to have posted.", labels,
+           stats.low_water);
+  to.gauge("srq_running_low", "1 during a shortage.", labels, stats.running_low);
+  to.counter("srq_shortages_total", "Times that the SRQ has run low.", labels, stats.shortages);
+  to.counter("srq_messages_total", "Messages that have arrived.", labels, stats.messages);
+}
+
 inline void add_core(Families& to, const CoreStats& core, const Holdings& holdings) {
   const Labels labels = {{"core", std::to_string(core.index)},
                          {"cpu", core.cpu ? std::to_string(*core.cpu) : ""},
                          {"group", label_value(core.group)}};
-  for (const auto& [state, time] :
-       {std::pair("working", core.working), {"spinning", core.spinning}, {"asleep", core.asleep}}) {
-    to.counter("core_time_seconds_total", "Time that the core has spent in each state.",
-               with(labels, "state", state), seconds(time));
-  }
+  add_times(to, "core_time_seconds_total", "Time that the core has spent in each state.", labels,
+            core);
   to.counter("core_completions_total",
              "Completions polled by the core, or by those that it lent queues to.", labels,
              core.completions);
@@ -215,7 +250,7 @@ struct QueueCounter {
   std::uint64_t QueueStats::*field;
 };
 
-constexpr std::array<QueueCounter, 7> queue_counters = {{
+constexpr std::array<QueueCounter, 8> queue_counters = {{
     {"queue_completions_total", "Completions polled.", &QueueStats::completions},
     {"queue_events_total", "Events read from the completion channel.", &QueueStats::events},
     {"queue_ack_calls_total", "Calls of ibv_ack_cq_events.", &QueueStats::ack_calls},
@@ -226,6 +261,7 @@ constexpr std::array<QueueCounter, 7> queue_counters = {{
      &QueueStats::loans},
     {"queue_moves_total", "Times that a queue went to another core, or came home.",
      &QueueStats::moves},
+    {"queue_slow_calls_total", "Callbacks that passed the slow limit.", &QueueStats::slow_calls},
 }};
 
 /// The queues behind one label. It adds what each has gained since the last scrape, because a sum
@@ -241,6 +277,7 @@ class QueueSeries {
     for (const auto& [status, count] : queue.errors) totals_.errors[status] += count;
     for (const auto& [status, count] : before.errors) totals_.errors[status] -= count;
     ++now_.open;
+    now_.endpoints += queue.endpoints;
     now_.holdings.add(queue);
     now_.stalled += queue.stalled ? 1 : 0;
     now_.ring_fill += queue.ring_fill;
@@ -263,7 +300,16 @@ class QueueSeries {
       to.counter("queue_errors_total", "Completions that failed, by status.",
                  with(labels, "status", status.c_str()), count);
     }
+    // Always there, since Prometheus sees no increase in a series that appears with its first
+    // count.
+    std::uint64_t failures = 0;
+    for (const auto& [status, count] : totals_.errors) {
+      if (status != IBV_WC_WR_FLUSH_ERR) failures += count;
+    }
+    to.counter("queue_failures_total", "Completions that failed, not counting flushed ones.",
+               labels, failures);
     to.gauge("queue_open", "Open queues with this label.", labels, now_.open);
+    to.gauge("queue_endpoints", "Endpoints that share them.", labels, now_.endpoints);
     to.gauge("queue_stalled", "Those whose polling is paused now.", labels, now_.stalled);
     now_.holdings.write(to, "queue_held", "Open queues, by who polls them now.", labels);
     to.gauge("queue_away", "Open queues that another core has borrowed.", labels,
@@ -283,7 +329,7 @@ class QueueSeries {
 
  private:
   struct Gauges {
-    std::uint64_t open = 0, stalled = 0, ring_fill = 0, ring_size = 0;
+    std::uint64_t open = 0, endpoints = 0, stalled = 0, ring_fill = 0, ring_size = 0;
     std::chrono::nanoseconds handoff_delay{}, handler_time{}, cq_wait{};
     Holdings holdings{};
   };
@@ -318,6 +364,11 @@ class QueueLabels {
   void write(Families& to) const {
     for (const auto& [label, series] : named_) series.write(to, label);
     other_.write(to, other_queues);
+  }
+
+  /// The value that stands for that label.
+  [[nodiscard]] std::string value_of(const std::string& label) const {
+    return named_.contains(label) ? label : other_queues;
   }
 
  private:
@@ -388,6 +439,14 @@ class PrometheusCollector : public prometheus::Collectable {
     for (QueueStats& queue : stats.queues) queue.name = label_for(queue.name);
     queues_.update(std::move(stats.queues), options_.max_queue_labels);
     queues_.write(families);
+    for (const CoreStats& core : stats.cores) {
+      if (core.pool != core.index) continue;  // An earlier core has listed the same workers.
+      for (std::size_t index = 0; index < core.workers.size(); ++index) {
+        const WorkerStats& worker = core.workers[index];
+        const std::string queue = worker.queue_id == 0 ? "" : label_for(worker.queue);
+        detail::metrics::add_worker(families, core, index, queues_.value_of(queue));
+      }
+    }
     return families.take();
   }
 
@@ -404,6 +463,13 @@ class PrometheusCollector : public prometheus::Collectable {
              detail::metrics::seconds(stats.log_stuck));
     to.gauge("on_event_stuck_seconds", "How long a call of on_event has been stuck, or zero.", {},
              detail::metrics::seconds(stats.on_event_stuck));
+    to.gauge("slow_limit_seconds", "The slow limit in force, or zero if it is off.", {},
+             detail::metrics::seconds(stats.slow_limit));
+    to.counter("slow_calls_total", "Callbacks that passed it, of queues and of cores.", {},
+               stats.slow_calls);
+    for (const ListedReceives& receives : stats.shared_receives) {
+      detail::metrics::add_receives(to, receives);
+    }
   }
 
   /// There are no more of these than threads, so they always carry the queue's own name.

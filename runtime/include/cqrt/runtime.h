@@ -41,6 +41,10 @@ struct RuntimeOptions {
   /// Gets the log lines in place of standard error, one at a time, on the runtime's log thread. If
   /// it falls 1,024 lines behind, the oldest are dropped and counted.
   std::function<void(LogLevel, std::string_view)> on_log{};
+
+  /// Gets every slow call, in place of a log line. It runs on the thread that made the call, as the
+  /// last part of that call and under its rules, so it may run on several threads at once.
+  std::function<void(const SlowCall&)> on_slow{};
 };
 
 /// Owns the threads, completion channels and CQs, and calls the host's handlers.
@@ -74,8 +78,15 @@ class Runtime {
 
   [[nodiscard]] std::span<const Core> cores() const noexcept;
 
-  /// Takes a snapshot of the statistics, without interrupting any core.
+  /// Takes a snapshot of the statistics, without waking or waiting for any core.
   [[nodiscard]] Stats stats() const;
+
+  /// Takes `wait`, `max_spin`, `budget`, `ack_batch`, `moderation`, `log_level`, `stall_limit` and
+  /// `slow_limit` from `config`, for open queues too. A queue that has a budget of its own keeps
+  /// it. The call waits for no core, and each thread follows when its present callback has
+  /// returned. If `config` is faulty, or differs from the first one in any other key, this changes
+  /// nothing and throws an Error that names the keys.
+  void reconfigure(const Config& config);
 
  private:
   friend struct detail::Access;
