@@ -31,7 +31,8 @@ void SharedQueue::end_open(QueueState& queue, const std::shared_ptr<SrqPool>& or
   const auto place = [self = weak_from_this().lock(), orphaned](bool ends_open) {
     if (ends_open) self->opens_.fetch_sub(1);
     FirstException thrown;
-    self->place_strays(*CallbackScope::current(), thrown, orphaned.get());
+    if (orphaned) thrown.contain([&] { self->orphaned_pools_.push_back(orphaned); });
+    self->place_strays(*CallbackScope::current(), thrown);
     thrown.rethrow();
   };
   try {
@@ -142,7 +143,7 @@ void SharedQueue::on_completions(Batch batch) {
 
 /// A QP on an SRQ can get messages as soon as it is connected, which the host may do in
 /// `create_qp`.
-void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown, SrqPool* orphaned) {
+void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown) {
   has_strays_.store(true);
   const bool more_may_come = opens_.load() != 0;
   admit_newcomers();
@@ -155,15 +156,23 @@ void SharedQueue::place_strays(CallbackScope& scope, FirstException& thrown, Srq
     } else if (pool_ != nullptr && pool_->owns(address_of(entry.wr_id))) {
       tray_.add_unused(entry);
       scope.defer(tray_);
-    } else if (orphaned != nullptr && orphaned->owns(address_of(entry.wr_id))) {
-      ReturnTray tray;
-      tray.pool = orphaned;
-      tray.add_unused(entry);
-      tray.catch_up();
+    } else {
+      give_back_to_orphaned_pool(entry);
     }
     return true;
   });
   has_strays_.store(!strays_.empty());
+  if (strays_.empty()) orphaned_pools_.clear();
+}
+
+void SharedQueue::give_back_to_orphaned_pool(const ibv_wc& entry) {
+  const auto owner = std::ranges::find_if(
+      orphaned_pools_, [&](const auto& pool) { return pool->owns(address_of(entry.wr_id)); });
+  if (owner == orphaned_pools_.end()) return;
+  ReturnTray tray;
+  tray.pool = owner->get();
+  tray.add_unused(entry);
+  tray.catch_up();
 }
 
 void SharedQueue::on_closed(FirstException& thrown) {

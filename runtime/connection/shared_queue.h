@@ -58,13 +58,16 @@ class SharedQueue final : public std::enable_shared_from_this<SharedQueue>,
   void take_newcomers();
   void on_receive(const ibv_wc& entry, CallbackScope& scope, FirstException& thrown);
   [[nodiscard]] SharedEndpoint* recipient_of(const ibv_wc& entry, bool even_if_destroyed) const;
-  void place_strays(CallbackScope& scope, FirstException& thrown, SrqPool* orphaned = nullptr);
+  void place_strays(CallbackScope& scope, FirstException& thrown);
+  void give_back_to_orphaned_pool(const ibv_wc& entry);
 
   // The queue's callbacks'.
   EndpointTable table_;
   std::shared_ptr<SrqPool> pool_;  // While it has endpoints.
   ReturnTray tray_;
   std::vector<ibv_wc> strays_;  // Receives whose endpoint may be one that is being opened.
+  // Of opens that have failed. Another open can keep their strays waiting beyond their fence.
+  std::vector<std::shared_ptr<SrqPool>> orphaned_pools_;
 
   // seq_cst: an open adds its endpoint, counts down and reads the flag, while a callback sets the
   // flag, reads the count and takes the newcomers. So one of them sees to the strays.

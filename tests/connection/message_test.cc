@@ -325,7 +325,19 @@ TEST(SharedReceivesTest, AnOpenThatFailsGivesBackTheBuffersThatItsQpHasUsed) {
   Holder holder;
   EndpointOptions options{.shared_receives = receives, .on_message = holder.keeper()};
   options.create_qp = use_and_fail;
+  Latch core;
+  site.rig.runtime->cores()[0].post([&] { core.wait(); });
+  ASSERT_TRUE(core.holds());
   EXPECT_THROW(site.open(options), Error);
+
+  // The queue sees to them during another open, whose QP might have been theirs and has no SRQ.
+  site.open({.create_qp = [&](ibv_qp_init_attr& attributes) {
+    core.open();
+    EXPECT_TRUE(site.rig.falls_asleep());
+    return testing::create_qp(site.pd.get(), &attributes);
+  }});
+  ASSERT_TRUE(site.rig.falls_asleep());
+  ASSERT_GT(receives.stats().refills, 1U);
 
   options.create_qp = nullptr;
   const Endpoint other = site.connect({}, options).near;
