@@ -15,7 +15,7 @@
 namespace cqrt::cli {
 namespace {
 
-struct Arguments {
+struct DoctorArguments {
   PlanRequest request;
   bool json = false;
 };
@@ -55,7 +55,7 @@ std::string findings_as_text(const std::vector<Finding>& findings) {
   return text;
 }
 
-int run(const Arguments& arguments) {
+int run(const DoctorArguments& arguments) {
   const System system{.locked_bytes = soft_limit(RLIMIT_MEMLOCK),
                       .open_files = soft_limit(RLIMIT_NOFILE),
                       .open_fault = open_fault,
@@ -71,7 +71,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command doctor_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<DoctorArguments>();
   std::vector<Option> options = arguments->request.config_options();
   options.push_back({"--json", "", "Print one JSON object", &arguments->json});
   return {

@@ -11,12 +11,12 @@
 namespace cqrt::cli {
 namespace {
 
-struct Arguments {
+struct PlanArguments {
   PlanRequest request;
   bool json = false;
 };
 
-int run(const Arguments& arguments) {
+int run(const PlanArguments& arguments) {
   if (!arguments.request.topology.empty()) forget_hwloc_variables();
   const PlanReport report = make_report(arguments.request, Claims::avoided);
   std::cout << (arguments.json ? plan_as_json(report) : draw_plan(report)) << std::flush;
@@ -29,7 +29,7 @@ int run(const Arguments& arguments) {
 }  // namespace
 
 Command plan_command() {
-  const auto arguments = std::make_shared<Arguments>();
+  const auto arguments = std::make_shared<PlanArguments>();
   std::vector<Option> options = arguments->request.config_options();
   options.push_back({"--topology", "XML_FILE|SYNTHETIC",
                      "Plan for another machine: lstopo's XML, or an hwloc synthetic description",

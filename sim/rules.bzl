@@ -16,6 +16,7 @@ def drop_in(name, library, srcs, deps):
     cqrt_binary(
         name = name,
         srcs = srcs + [stubs],
+        apart = [stubs],
         linkopts = [
             "-Wl,-soname," + name,
             "-Wl,--version-script=$(location %s)" % script,

@@ -16,12 +16,12 @@ namespace cqrt::bench {
 namespace {
 
 // Enough to keep the queue hot, and few enough that a batch is short beside a measurement.
-constexpr unsigned depth = 4;
+constexpr unsigned chunks_in_flight = 4;
 
 /// A chunk of random data for each request in flight, with the checksum that one thread finds.
 class Chunks {
  public:
-  explicit Chunks(std::uint64_t seed) : chunks_(depth) {
+  explicit Chunks(std::uint64_t seed) : chunks_(chunks_in_flight) {
     constexpr std::size_t mebibyte = std::size_t{1} << 20U;
     std::minstd_rand random(seed);
     for (Chunk& chunk : chunks_) {
@@ -59,7 +59,7 @@ Sample measure_forkjoin(const Trial& trial) {
   const Setup setup = trial.testbed.setup_with_pool(trial.value);
   Chunks chunks(trial.seed);
   Rig<Stream> rig(trial, 1, make_subject<Stream>(trial.subject, setup));
-  Stream& stream = rig.add(0, depth, [&chunks](std::uint64_t completions) {
+  Stream& stream = rig.add(0, chunks_in_flight, [&chunks](std::uint64_t completions) {
     for (; completions > 0; --completions) chunks.verify_next();
   });
   rig.subject().start();

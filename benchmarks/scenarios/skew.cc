@@ -20,7 +20,7 @@ using namespace std::chrono_literals;
 
 constexpr unsigned cores = 2;
 constexpr unsigned queues = 8;
-constexpr unsigned depth = 128;
+constexpr unsigned skewed_depth = 128;
 constexpr Duration work = 5us;
 /// The time that the target allows for moving queues. The rate is measured after it.
 constexpr Duration settling = 20ms;
@@ -95,7 +95,7 @@ Sample measure_skew(const Trial& trial) {
   StreamsOfCores streams;
   for (unsigned index = 0; index < queues; ++index) {
     const unsigned core = spread ? index % cores : 0;
-    streams[core].push_back(&rig.add(core, depth, recorded.of_queue(index)));
+    streams[core].push_back(&rig.add(core, skewed_depth, recorded.of_queue(index)));
   }
   {
     const ScopedPin pin(setup.cpus.back());
@@ -108,7 +108,7 @@ Sample measure_skew(const Trial& trial) {
   sample.figures[figure::moves] = static_cast<double>(its_queues.moves());
   rig.finish(sample);
   recorded.count_into(sample);
-  note_if_coarse(trial, work * std::min(setup.config.budget, depth), sample);
+  note_if_coarse(trial, work * std::min(setup.config.budget, skewed_depth), sample);
   return sample;
 }
 

@@ -13,7 +13,7 @@
 namespace cqrt::top {
 namespace {
 
-constexpr std::size_t bar_column = 3;
+constexpr std::size_t core_bar_column = 3;
 
 /// Such a core sleeps however high its load is, and must not look idle.
 constexpr Phase lending{"asleep, pool polls", "░", "~", Style::working};
@@ -92,9 +92,9 @@ Lines draw_table(const Report& report, const View& view) {
                     {{std::to_string(core.index), Style::bold},
                      {core.cpu ? std::to_string(*core.cpu) : "-"},
                      {harmless(core.group, view.look)}});
-    add_bar(line, row, table.width_of_column(bar_column), view.look);
+    add_bar(line, row, table.width_of_column(core_bar_column), view.look);
     table.add_cells(
-        line, bar_column + 1,
+        line, core_bar_column + 1,
         {{percent(row.time.working)},
          {percent(row.time.spinning)},
          {percent(row.time.asleep)},

@@ -12,7 +12,7 @@
 namespace cqrt::top {
 namespace {
 
-constexpr std::size_t bar_column = 2;
+constexpr std::size_t worker_bar_column = 2;
 
 Cell state_of(const WorkerRow& row) {
   if (row.blocked()) return {"BLOCKED", Style::warning};
@@ -56,8 +56,8 @@ Lines draw_workers(const Report& report, const View& view, std::size_t height) {
     table.add_cells(line, 0,
                     {{fmt::format("{}.{}", row->pool, row->index), Style::bold},
                      {std::to_string(row->stats->cpu)}});
-    add_time_bar(line, row->time, table.width_of_column(bar_column), view.look);
-    table.add_cells(line.add(" "), bar_column + 1,
+    add_time_bar(line, row->time, table.width_of_column(worker_bar_column), view.look);
+    table.add_cells(line.add(" "), worker_bar_column + 1,
                     {{percent(row->time.working)},
                      {percent(row->time.spinning)},
                      {percent(row->on_cpu)},

@@ -10,7 +10,7 @@ namespace {
 
 /// A sound file is accepted on any machine. One that has to be mended anyway is also checked
 /// against this machine, to spare its author a second round.
-Config read(const detail::ConfigText& text, std::string_view section) {
+Config config_from(const detail::ConfigText& text, std::string_view section) {
   try {
     return detail::read_config(text, section, nullptr);
   } catch (const Error&) {
@@ -22,11 +22,12 @@ Config read(const detail::ConfigText& text, std::string_view section) {
 }  // namespace
 
 Config Config::load(const std::string& path, std::string_view section) {
-  return read(detail::read_config_file(path), section);
+  return config_from(detail::read_config_file(path), section);
 }
 
 Config Config::parse(std::string_view yaml, std::string_view section) {
-  return read({"config", std::string(yaml.substr(0, detail::schema::max_file_bytes + 1))}, section);
+  return config_from({"config", std::string(yaml.substr(0, detail::schema::max_file_bytes + 1))},
+                     section);
 }
 
 }  // namespace cqrt

@@ -26,7 +26,7 @@ bool is_as_read(const Config& config, const Setting& setting) {
   return setting.key == "cores" && read.cores == config.cores && read.all_cores == config.all_cores;
 }
 
-Position position_of(const Config& config, const Setting& setting) {
+Position locate(const Config& config, const Setting& setting) {
   if (!config.source || !is_as_read(config, setting)) return {};
   const auto found = config.source->positions.find(setting);
   return found == config.source->positions.end() ? Position{} : found->second;
@@ -49,7 +49,7 @@ void Faults::add(Position position, const std::string& text) {
 }
 
 void Faults::add(const Config& config, const Setting& setting, const std::string& text) {
-  const Position position = position_of(config, setting);
+  const Position position = locate(config, setting);
   const bool name_entry = position.line == 0 && setting.entry;
   add(position, name_entry ? fmt::format("cores[{}]: {}", *setting.entry, text) : text);
 }
@@ -70,7 +70,7 @@ void Faults::throw_if_any() const {
 }
 
 std::string describe_place(const Config& config, const Setting& setting) {
-  if (const Position position = position_of(config, setting); position.line != 0) {
+  if (const Position position = locate(config, setting); position.line != 0) {
     return fmt::format("'{}' on line {}", setting.key, position.line);
   }
   return setting.entry ? fmt::format("cores[{}].{}", *setting.entry, setting.key)

@@ -30,4 +30,10 @@ std::string refusal_of(const Action& action) {
   return {};
 }
 
+inline std::string repeat(const std::string& text, unsigned times) {
+  std::string result;
+  for (; times > 0; --times) result += text;
+  return result;
+}
+
 }  // namespace cqrt::test

@@ -27,21 +27,16 @@ namespace {
 using namespace std::chrono_literals;
 using test::mentions;
 using test::refusal_of;
+using test::repeat;
 using Words = std::span<const std::string_view>;
 
-const affinity::Topology& xeon() {
-  static const affinity::Topology machine = test::from_xml(test::two_socket_xeon());
-  return machine;
+const affinity::Topology& machine() {
+  static const affinity::Topology found = test::from_xml(test::two_socket_xeon());
+  return found;
 }
 
 std::string faults_of(const std::string& yaml, std::string_view section = {}) {
-  return refusal_of([&] { read_config({"f.yaml", yaml}, section, &xeon()); });
-}
-
-std::string repeat(const std::string& text, unsigned times) {
-  std::string result;
-  for (; times > 0; --times) result += text;
-  return result;
+  return refusal_of([&] { read_config({"f.yaml", yaml}, section, &machine()); });
 }
 
 std::string replaced(std::string text, const std::string& from, const std::string& to) {
@@ -95,7 +90,8 @@ cores:
 
 TEST(ReaderTest, AnEmptyFileGivesTheDefaults) {
   for (const char* yaml : {"", "# nothing\n", "---\n", "{}", "cores:\nwait: ~\ndevice: ''\n"}) {
-    EXPECT_EQ(make_plan(xeon(), Config::parse(yaml)).cores, make_plan(xeon(), {}).cores) << yaml;
+    EXPECT_EQ(make_plan(machine(), Config::parse(yaml)).cores, make_plan(machine(), {}).cores)
+        << yaml;
   }
 }
 
@@ -151,11 +147,11 @@ cores: [{<<: [*a, *b], cpus: 0x10c}])",
       "budget:\n" + clean + "    count:\n    group:\n",
   };
 
-  const auto expected = make_plan(xeon(), Config::parse(clean)).cores;
+  const auto expected = make_plan(machine(), Config::parse(clean)).cores;
   ASSERT_EQ(expected.size(), 3U);
   for (const std::string& yaml : variants) {
     ASSERT_EQ(faults_of(yaml), "") << yaml;
-    EXPECT_EQ(make_plan(xeon(), Config::parse(yaml)).cores, expected) << yaml;
+    EXPECT_EQ(make_plan(machine(), Config::parse(yaml)).cores, expected) << yaml;
   }
 }
 
@@ -229,7 +225,7 @@ TEST(ReaderTest, ReportsAllOfAFilesFaultsAtOnceAndInOrder) {
 
 TEST(ReaderTest, ACpuThatIsMissingAtStartUpIsRefusedWithItsLine) {
   Config config = Config::parse("cores:\n  - cpus: 8000");
-  const auto plan = [&] { make_plan(xeon(), config); };
+  const auto plan = [&] { make_plan(machine(), config); };
   EXPECT_TRUE(mentions(refusal_of(plan), {"config:2:11: cpus is 8000"}));
 
   config.cores[0].cpus = {7000};
@@ -259,7 +255,7 @@ TEST(ReaderTest, AFileThatCannotBeReadIsNamedWithTheReason) {
 TEST(ReaderTest, ReadsCpuListsAsTheKernelWritesThemInBlockAndFlowStyle) {
   const auto cpus = [](const std::string& cores) {
     return affinity::format_cpu_list(
-        read_config({"f", "cores:\n- " + cores}, {}, &xeon()).cores.at(0).cpus);
+        read_config({"f", "cores:\n- " + cores}, {}, &machine()).cores.at(0).cpus);
   };
 
   for (const char* entry :
@@ -328,7 +324,7 @@ TEST(ReaderTest, AMangledFileIsPlannedOrRefusedWithAnError) {
       yaml.replace(at, length, 1, marks[random() % marks.size()]);
     }
     try {
-      EXPECT_FALSE(make_plan(xeon(), read_config({"f", yaml}, {}, nullptr)).cores.empty());
+      EXPECT_FALSE(make_plan(machine(), read_config({"f", yaml}, {}, nullptr)).cores.empty());
     } catch (const Error& error) {
       EXPECT_EQ(error.code(), std::errc::invalid_argument) << yaml;
       ++refused;
@@ -467,7 +463,7 @@ TEST_F(FormatTest, TheDefaultsInTheJsonSchemaAndTheManualAreTheRealOnes) {
   const Config stated = Config::parse(yaml);
 
   EXPECT_TRUE(mentions(yaml, {"wait", "max_spin", "budget", "log_level", "stall_limit"}));
-  EXPECT_EQ(make_plan(xeon(), stated).cores, make_plan(xeon(), {}).cores);
+  EXPECT_EQ(make_plan(machine(), stated).cores, make_plan(machine(), {}).cores);
   EXPECT_EQ(stated.log_level, Config{}.log_level);
   EXPECT_EQ(stated.stall_limit, Config{}.stall_limit);
   EXPECT_EQ(stated.slow_limit, Config{}.slow_limit);

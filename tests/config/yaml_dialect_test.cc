@@ -35,12 +35,6 @@ void expect_meanings(const Cases& cases) {
   for (const auto& [yaml, meaning] : cases) EXPECT_EQ(meaning_of(yaml), meaning) << yaml;
 }
 
-std::string repeat(const std::string& text, unsigned times) {
-  std::string result;
-  for (; times > 0; --times) result += text;
-  return result;
-}
-
 TEST(YamlDialectTest, ATabMayStandWhereverItDoesNotIndent) {
   expect_meanings({
       {"\t# c\na: 1\n\t\n \t# d\n\t\t# e\nb: 2\n\t", "{<a><1><b><2>}"},
@@ -132,13 +126,15 @@ TEST(YamlDialectTest, PunctuationMayBeLoose) {
 }
 
 TEST(YamlDialectTest, ALargeFileMayHaveAFormOnEveryLine) {
-  EXPECT_EQ(meaning_of(repeat("-\ta\n", 20'000)), '[' + repeat("<a>", 20'000) + ']');
-  EXPECT_EQ(meaning_of('[' + repeat("{a:},\n", 1'000) + ']'), '[' + repeat("{<a>~}", 1'000) + ']');
-  EXPECT_EQ(meaning_of(repeat(" \t# c\n", 100'000) + 'a'), "<a>");
+  EXPECT_EQ(meaning_of(test::repeat("-\ta\n", 20'000)), '[' + test::repeat("<a>", 20'000) + ']');
+  EXPECT_EQ(meaning_of('[' + test::repeat("{a:},\n", 1'000) + ']'),
+            '[' + test::repeat("{<a>~}", 1'000) + ']');
+  EXPECT_EQ(meaning_of(test::repeat(" \t# c\n", 100'000) + 'a'), "<a>");
 }
 
 TEST(YamlDialectTest, TheLimitOnMendingIsNamedAsTheCause) {
-  EXPECT_TRUE(mentions(meaning_of('[' + repeat("{a:},\n", 100'000) + ']'), {"too many forms"}));
+  EXPECT_TRUE(
+      mentions(meaning_of('[' + test::repeat("{a:},\n", 100'000) + ']'), {"too many forms"}));
 }
 
 TEST(YamlDialectTest, AFaultQuotesNothingThatMendingHid) {

@@ -1,6 +1,7 @@
 """The C++ rules with cqrt's compiler flags, which then also hold inside another workspace."""
 
 load("@rules_cc//cc:defs.bzl", "cc_binary", "cc_library", "cc_test")
+load(":joined.bzl", "joined_source")
 
 COPTS = [
     "-std=c++20",
@@ -15,8 +16,20 @@ _TEST_COPTS = ["-O0", "-U_FORTIFY_SOURCE"]
 def _if_precompiled(values):
     return select({"//tools/bazel:precompiled_wanted": values, "//conditions:default": []})
 
-def _compile(rule, precompiled, copts, deps, **attrs):
+def _compile(rule, precompiled, copts, deps, name, srcs = [], apart = [], **attrs):
+    """Calls the rule. Its C++ sources compile as one file, except for those that `apart` names."""
+    parts = [source for source in srcs if source.endswith(".cc") and source not in apart]
+    if len(parts) > 1:
+        joined_source(name = name + "_joined", sources = parts)
+        cc_library(name = name + "_parts", textual_hdrs = parts, visibility = ["//visibility:private"])
+        deps = deps + [name + "_parts"]
+        srcs = select({
+            "//tools/bazel:apart_wanted": srcs,
+            "//conditions:default": [name + "_joined"] + [file for file in srcs if file not in parts],
+        })
     rule(
+        name = name,
+        srcs = srcs,
         copts = COPTS + copts + _if_precompiled(["-include", precompiled + ".h"]),
         deps = deps + _if_precompiled(["//tools/bazel/precompiled:" + precompiled]),
         **attrs

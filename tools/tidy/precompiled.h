@@ -1,5 +1,5 @@
-// What tools/tidy/run precompiles, which saves a fifth of its time. The plain build does without
-// it, and so finds an #include that is missing.
+// What tools/tidy/run precompiles, which saves a fifth of its time. CMake's build does without it,
+// and so finds an #include that is missing.
 
 #include <algorithm>
 #include <array>

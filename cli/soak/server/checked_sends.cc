@@ -9,7 +9,7 @@ namespace cqrt::soak {
 namespace {
 
 constexpr std::uint32_t key_spoiler = 0x55;
-constexpr unsigned longest_wait_us = 4096;
+constexpr unsigned longest_deadline_us = 4096;
 /// With little room, each request waits for a wake-up, which is slow on a loaded machine.
 constexpr std::chrono::milliseconds time_for_a_burst{50};
 
@@ -85,7 +85,7 @@ bool CheckedSends::post(Lane lane, Twist twist) {
   side_.stage.tally.add(lane == Lane::callbacks ? Count::posts_in_callbacks
                                                 : Count::posts_elsewhere);
   if (twist == Twist::stall_until_linger) {
-    side_.shutdown(std::chrono::microseconds(track.dice.size_up_to(longest_wait_us)));
+    side_.shutdown(std::chrono::microseconds(track.dice.size_up_to(longest_deadline_us)));
   }
   return true;
 }
@@ -104,7 +104,7 @@ void CheckedSends::plan(Request& request, Lane lane, Twist twist) {
   request.deadline = dice.one_in(8) ? Time::clock::now() + std::chrono::hours(1) : Time::max();
   if (twist == Twist::near_deadline || twist == Twist::stall_until_deadline) {
     request.deadline =
-        Time::clock::now() + std::chrono::microseconds(dice.size_up_to(longest_wait_us));
+        Time::clock::now() + std::chrono::microseconds(dice.size_up_to(longest_deadline_us));
   }
 
   if (twist == Twist::bad_opcode) side_.posted_bad_opcode = true;

@@ -5,7 +5,7 @@
 namespace cqrt::soak {
 namespace {
 
-constexpr unsigned longest_delay_us = 2048;
+constexpr unsigned longest_timer_us = 2048;
 
 }  // namespace
 
@@ -26,7 +26,7 @@ void CheckedTimer::start(unsigned times) {
 }
 
 void CheckedTimer::arm() {
-  const std::chrono::microseconds delay(dice_.size_up_to(longest_delay_us) - 1);
+  const std::chrono::microseconds delay(dice_.size_up_to(longest_timer_us) - 1);
   if (dice_.one_in(4)) timer_.start(std::chrono::hours(1));  // The next start replaces it.
   due_ = Time::clock::now() + delay;
   started_.store(true, std::memory_order_relaxed);

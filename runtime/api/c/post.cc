@@ -42,7 +42,7 @@ static_assert(sizeof(std::uint64_t) + sizeof(InnerOperation) <=
                   alignof(InnerOperation) <= alignof(cqrt_endpoint_operation),
               "the size of the C struct is frozen, so an Operation cannot grow beyond it");
 
-Endpoint::Deadline read_limit(std::int64_t limit_ns) {
+Endpoint::Deadline read_deadline(std::int64_t limit_ns) {
   if (limit_ns == 0) return {};
   if (limit_ns < 0) refuse("`limit_ns` is negative; use 0 for no limit");
   return std::chrono::nanoseconds(limit_ns);
@@ -70,7 +70,7 @@ int post(const char* call, const cqrt_endpoint* endpoint, cqrt_endpoint_operatio
     required(required(operation, "operation")->on_complete, "on_complete");
     required(request, "request");
     const std::error_code error =
-        endpoint->endpoint.post(InnerOperation::of(*operation), *request, read_limit(limit_ns));
+        endpoint->endpoint.post(InnerOperation::of(*operation), *request, read_deadline(limit_ns));
     return error ? explain(call, error) : 0;
   });
 }
