@@ -20,13 +20,10 @@ def _compile(rule, precompiled, copts, deps, name, srcs = [], apart = [], **attr
     """Calls the rule. Its C++ sources compile as one file, except for those that `apart` names."""
     parts = [source for source in srcs if source.endswith(".cc") and source not in apart]
     if len(parts) > 1:
-        joined_source(name = name + "_joined", sources = parts)
+        joined_source(name = name + "_joined", parts = parts)
         cc_library(name = name + "_parts", textual_hdrs = parts, visibility = ["//visibility:private"])
         deps = deps + [name + "_parts"]
-        srcs = select({
-            "//tools/bazel:apart_wanted": srcs,
-            "//conditions:default": [name + "_joined"] + [file for file in srcs if file not in parts],
-        })
+        srcs = [name + "_joined"] + [file for file in srcs if file not in parts]
     rule(
         name = name,
         srcs = srcs,
