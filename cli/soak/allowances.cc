@@ -17,6 +17,7 @@ Allowances Allowances::of(std::string_view provider) {
       .unsignalled_sends = unless({"efa"}),
       .keeps_entries = unless({"bnxt_re", "cxgb4", "efa", "erdma", "irdma", "mana", "mlx5"}),
       .repeats_destroy = unless({"bnxt_re", "siw", "unknown"}),
+      .reports_bad_local_keys = unless({"rxe"}),
   };
 }
 

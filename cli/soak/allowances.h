@@ -16,6 +16,8 @@ struct Allowances {
   bool unsignalled_sends = true;
   bool keeps_entries = true;    ///< A CQ still gives the entries of a QP that has been destroyed.
   bool repeats_destroy = true;  ///< Otherwise a CQ leaks if its destroy is refused.
+  /// Otherwise a bad local key can silence its QP, which only a deadline or a close then ends.
+  bool reports_bad_local_keys = true;
 
   /// `provider` is the name of a row of the runtime's table, or of a software device's profile.
   static Allowances of(std::string_view provider);

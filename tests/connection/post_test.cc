@@ -444,6 +444,28 @@ TEST(DeadlineTest, ItHoldsForASendThatIsStillWaitingForRoom) {
   EXPECT_EQ(site.statuses(2), (Statuses{flushed, IBV_WC_RESP_TIMEOUT_ERR}));
 }
 
+// Soft-RoCE in Linux 6.1 then neither repeats the send nor reports the key, so only the deadline
+// ends them. Other devices fail the QP by themselves.
+TEST(DeadlineTest, ItEndsAQpThatABadLocalKeyBehindAWaitingSendHasSilenced) {
+  Site site;
+  const Connection connection = site.connect();
+  site.words[0] = 1;
+  inside(connection.near, [&] {
+    ibv_sge spoilt = site.word(0);
+    spoilt.lkey ^= 0x55;
+    EXPECT_FALSE(site.send(connection.near, 0));
+    EXPECT_FALSE(connection.near.post(site.recorded(), site.write_request(spoilt, 10), 200ms));
+  });
+  ibv_sge buffer = site.word(1);
+  const ibv_recv_wr receive{.wr_id = 0, .next = nullptr, .sg_list = &buffer, .num_sge = 1};
+  ASSERT_FALSE(connection.far.post(site.calls.emplace_back([](const ibv_wc&) {}), receive));
+  ASSERT_TRUE(eventually([&] { return site.closed != 0; }));
+  const Statuses statuses = site.statuses(2);
+  ASSERT_EQ(statuses.size(), 2);
+  EXPECT_NE(statuses[1], ok);
+  EXPECT_EQ(site.words[10], 0);
+}
+
 /// Returns when every timer of the queue that is due within `delay` has fired, and its fence too.
 void outwait(const Endpoint& endpoint, std::chrono::nanoseconds delay) {
   std::atomic<unsigned> steps = 0;

@@ -12,6 +12,7 @@ constexpr std::uint32_t key_spoiler = 0x55;
 constexpr unsigned longest_deadline_us = 4096;
 /// With little room, each request waits for a wake-up, which is slow on a loaded machine.
 constexpr std::chrono::milliseconds time_for_a_burst{50};
+constexpr std::chrono::seconds time_for_a_silent_qp{1};
 
 std::uint64_t address_of(const Payload& buffer) {
   return reinterpret_cast<std::uintptr_t>(buffer.data());
@@ -19,6 +20,12 @@ std::uint64_t address_of(const Payload& buffer) {
 
 bool stalls(Twist twist) {
   return twist == Twist::stall_until_deadline || twist == Twist::stall_until_linger;
+}
+
+bool may_silence_the_qp(Twist twist, const Adapter& adapter) {
+  // The software device's profiles do not imitate this.
+  return twist == Twist::bad_local_key && adapter.soft() == nullptr &&
+         !adapter.allowances().reports_bad_local_keys;
 }
 
 }  // namespace
@@ -105,6 +112,8 @@ void CheckedSends::plan(Request& request, Lane lane, Twist twist) {
   if (twist == Twist::near_deadline || twist == Twist::stall_until_deadline) {
     request.deadline =
         Time::clock::now() + std::chrono::microseconds(dice.size_up_to(longest_deadline_us));
+  } else if (may_silence_the_qp(twist, side_.stage.adapter)) {
+    request.deadline = Time::clock::now() + time_for_a_silent_qp;
   }
 
   if (twist == Twist::bad_opcode) side_.posted_bad_opcode = true;
