@@ -38,7 +38,7 @@ int create_extended_qp(const ibv_qp_init_attr_ex& wanted, ibv_qp*& qp) {
 template <typename Change>
 int after_arrivals(ibv_qp* qp, const Change& change) {
   return soft::as_errno_value(guarded([&] {
-    Context::of(qp->context).fabric_wire.catch_up();
+    Context::of(qp->context).fabric_wire.catch_up(qp);
     return change();
   }));
 }

@@ -43,8 +43,7 @@ void take_requests(soft::Device& device, const std::shared_ptr<Link>& link,
       continue;
     }
     // So that a send completes before the reply to it arrives, as programs expect.
-    Link* const awaited = end->outbound.awaited_link();
-    if (awaited != nullptr && awaited->is_open()) take_answers(device, *awaited, followup);
+    take_awaited_answers(*end, followup);
     end->inbound.take_run(link, followup);
   }
   link->flush();
@@ -55,6 +54,11 @@ void take_requests(soft::Device& device, const std::shared_ptr<Link>& link,
 End* find_end(const soft::Device& device, std::uint32_t qp_number) {
   soft::Qp* const qp = device.find_qp(qp_number);
   return qp != nullptr ? &End::of(qp) : nullptr;
+}
+
+void take_awaited_answers(End& end, soft::Followup& followup) {
+  Link* const awaited = end.outbound.awaited_link();
+  if (awaited != nullptr && awaited->is_open()) take_answers(*end.qp.owner, *awaited, followup);
 }
 
 void dispatch(soft::Device& device, const std::shared_ptr<Link>& link, soft::Followup& followup) {

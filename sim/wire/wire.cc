@@ -176,6 +176,13 @@ void Wire::catch_up() {
   drain(followup);
 }
 
+void Wire::catch_up(ibv_qp* qp) {
+  soft::Followup followup(device_);
+  const std::lock_guard lock(device_.control_mutex);
+  drain(followup);
+  take_awaited_answers(End::of(qp), followup);
+}
+
 void Wire::drain(soft::Followup& followup) {
   draining_ = true;
   for (std::uint32_t word = words_in_use_; word-- > 0;) {

@@ -49,6 +49,8 @@ class Wire final : public soft::Wire {
   }
   /// Takes the packets that have come. Not under the mutex.
   void catch_up();
+  /// Also takes the answers to `qp` that the inbox does not show yet. Not under the mutex.
+  void catch_up(ibv_qp* qp);
   /// The program may stop polling. Not under the mutex.
   void expect_sleep();
 

@@ -1,4 +1,4 @@
-// A peer that breaks the wire's protocol, which the test plays with the wire's own parts.
+// A peer that stalls or breaks the wire's protocol, which the test plays with the wire's own parts.
 
 #include <sys/mman.h>
 
@@ -54,6 +54,14 @@ class FaultyPeer : public SimRig {
     const End victim = make_end();
     bring_up(victim.qp, number);
     return victim;
+  }
+
+  /// The link on which the victims send.
+  [[nodiscard]] std::unique_ptr<Link> accept_link() {
+    EXPECT_TRUE(becomes_readable(numbers.listener(0).fd()));
+    auto link = std::make_unique<Link>(numbers.listener(0).accept().value(), 0);
+    EXPECT_TRUE(link->read_notes(*inbox));
+    return link;
   }
 
   static AnswerPacket exchange(Link& link, const RequestPacket& request) {
@@ -172,9 +180,7 @@ TEST_F(FaultyPeer, MemoryThatItCouldShrinkAndOtherBadNotesAreRefused) {
 
 TEST_F(FaultyPeer, AnAnswerThatWasNotAskedForFailsTheRequestAndWritesNothing) {
   End victim = make_victim();
-  ASSERT_TRUE(becomes_readable(numbers.listener(0).fd()));
-  Link link(numbers.listener(0).accept().value(), 0);
-  ASSERT_TRUE(link.read_notes(*inbox));
+  const auto link = accept_link();
   const std::vector<std::pair<ibv_wr_opcode, AnswerPacket>> cases{
       {IBV_WR_RDMA_READ, {9, 0, 0, 0, 0, Answer::data, 0}},
       {IBV_WR_RDMA_READ, {8, 0, 0, 0, 4, Answer::data, 0}},
@@ -187,12 +193,27 @@ TEST_F(FaultyPeer, AnAnswerThatWasNotAskedForFailsTheRequestAndWritesNothing) {
   for (auto [opcode, answer] : cases) {
     ASSERT_EQ(post(victim.qp, {{opcode, 1, {local(0, 8)}}}), 0);
     answer.to = victim.qp->qp_num;
-    std::memset(link.out.append(answer), 'x', answer.size);
-    link.flush(true);
+    std::memset(link->out.append(answer), 'x', answer.size);
+    link->flush(true);
     EXPECT_EQ(take(victim.cq, 1)[0].status, IBV_WC_BAD_RESP_ERR);
     victim = make_victim();
   }
   EXPECT_EQ(memory.find('x'), std::string::npos);
+}
+
+// A target is in this state when its program sees the receive complete.
+TEST_F(FaultyPeer, AnAnswerThatIsPublishedButNotYetAnnouncedBeatsAChangeOfState) {
+  End victim = make_victim();
+  const auto link = accept_link();
+  // In the first round, the wire's thread may find the answer as it reads the link's first note.
+  for (int round = 0; round < 20; ++round) {
+    ASSERT_EQ(post(victim.qp, {{IBV_WR_SEND, 1}}), 0);
+    link->out.append(AnswerPacket{0, victim.qp->qp_num, 0, 0, 0, Answer::done, 0});
+    link->publish();
+    ASSERT_EQ(move_to(victim.qp, IBV_QPS_ERR), 0);
+    ASSERT_EQ(take(victim.cq, 1)[0].status, IBV_WC_SUCCESS);
+    victim = make_victim();
+  }
 }
 
 }  // namespace

@@ -116,7 +116,11 @@ TEST_F(Processes, ASendSucceedsThoughItsReceiverExitsAtOnce) {
 
 TEST_F(Processes, APeersChildDoesNotHideItsDeath) {
   Child peer = start_peer([](const Child& parent, SimRig& /*rig*/, const End& /*own*/) {
-    if (fork() == 0) parent.tell(0);  // It ends when the test closes their socket.
+    if (fork() != 0) return;
+    parent.tell(0);
+    // It outlives the peer, until the test closes their socket.
+    EXPECT_THROW(parent.hear<int>(), std::runtime_error);
+    _exit(0);
   });
   const ibv_sge target = meet(peer, *this, end).memory;
   peer.hear<int>();
