@@ -193,7 +193,14 @@ TEST_P(Movable, AnIdleCoreBorrowsOnlyWhatIsMovableAndGivesItBackWhenIdle) {
   ASSERT_TRUE(eventually([&] { return moving_work.ever_away.load(); }));
   EXPECT_EQ(moving.queue.core(), 0U);
   ASSERT_TRUE(moving.goes_on());
-  ASSERT_TRUE(fixed.drains() && moving.drains());
+  ASSERT_TRUE(moving.drains());
+  // It must fall idle while away. Stalls can send it home early, with its next move planned.
+  while (moving_work.last_core != 1) {
+    moving.start();
+    ASSERT_TRUE(eventually([&] { return moving_work.last_core == 1; }));
+    ASSERT_TRUE(moving.drains());
+  }
+  ASSERT_TRUE(fixed.drains());
   EXPECT_FALSE(fixed_work.ever_away);
   EXPECT_EQ(fixed.queue.stats().moves, 0U);
 
