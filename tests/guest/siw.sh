@@ -85,12 +85,15 @@ await "an idle daemon" is_idle
 step "blockd stops under load"
 start_load "$work/last.log"
 expect_no_sigpipe "$load"
+stop_line=$(($(wc -l <"$work/daemon.log") + 1))
 kill -TERM "$daemon"
 expect_exit 0 "$daemon" "$work/daemon.log" stopped
 expect_exit 1 "$load" "$work/last.log" connection
 cmp --bytes="$size" "$files/in" "$files/disk" || give_up "the bytes in the daemon's file"
-# siw fails a QP whose send meets the killed client's closed socket, which cqrt rightly reports.
-sed '1,/: 0 clients, /{/QP [0-9]* failed/d}' "$work/daemon.log" >"$work/others.log"
+# siw fails a QP whose send meets the killed client's closed socket, or is cut short by the stop's
+# flush. cqrt rightly reports both.
+sed -e '1,/: 0 clients, /{/QP [0-9]* failed/d}' -e "$stop_line,\${/QP [0-9]* failed/d}" \
+  "$work/daemon.log" >"$work/others.log"
 ! grep -qE 'cqrt error|ibv_destroy_cq' "$work/others.log" || give_up "no complaint from cqrt"
 expect_failure 1 "check that blockd is listening" "${blockctl[@]}" size
 step "done"
